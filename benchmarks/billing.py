@@ -15,10 +15,10 @@ from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.sdk.trace import TracerProvider
 
 import otel_cache
+from otel_cache.billing.pricer import Pricer
+from otel_cache.billing.purchase import Purchase
 from otel_cache.catalog import providers
-from otel_cache.pricing.pricer import Pricer
-from otel_cache.pricing.purchase import Purchase
-from tests.support import answers
+from testbed import answers
 
 RESULTS, TEXT_BYTES, CHUNK_BYTES = 50_000, 3_650, 65_536  # OpenAI's largest batch, making 200 MB
 

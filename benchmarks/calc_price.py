@@ -19,11 +19,11 @@ from urllib.parse import unquote, urlsplit
 import genai_prices
 from botocore.eventstream import EventStreamBuffer
 
+from otel_cache.billing.ledger import Ledger
+from otel_cache.billing.pricer import Pricer
 from otel_cache.catalog import providers
-from otel_cache.exchange import Exchange, Request
 from otel_cache.faults import logger
-from otel_cache.runtime.ledger import Ledger
-from otel_cache.settings import Settings
+from otel_cache.records.exchange import Exchange, Request
 from otel_cache.wire.reply import Reply
 from otel_cache.wire.routes import find_route
 
@@ -66,7 +66,7 @@ def our_record(ledger, recording, events):
     ledger.open(exchange, recording["request"] or {})
     for event in events:
         route.format.absorb(exchange.reply, event)
-    return ledger.settle(exchange, None).record
+    return ledger.settle(exchange).record
 
 
 def whole_body(events):
@@ -137,7 +137,7 @@ def verdict(ledger, recording):
 
 def main(folder):
     logger.disabled = True  # unpriced models are expected
-    ledger, verdicts = Ledger(Settings()), Counter()
+    ledger, verdicts = Ledger(Pricer()), Counter()
     for path in sorted(Path(folder).glob("*.jsonl.gz")):
         with gzip.open(path, "rt", encoding="utf-8") as lines:
             for recording in map(json.loads, lines):

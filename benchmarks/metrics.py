@@ -8,9 +8,9 @@ from collections.abc import Callable
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 
-from otel_cache.outputs.metrics import Metrics
 from otel_cache.settings import DEFAULT_MAX_SERIES
-from tests.behaviour.test_metrics import HIT
+from otel_cache.telemetry.metrics import Metrics
+from testbed.records import HIT
 
 
 def least_seconds(action: Callable[[], object], number: int) -> float:

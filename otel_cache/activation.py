@@ -4,12 +4,12 @@ import gc
 import time
 
 from otel_cache.intercept.registry import PATCHER
-from otel_cache.outputs.sinks import Sinks
-from otel_cache.runtime.caller import Caller, Capture
-from otel_cache.runtime.listener import Listener
+from otel_cache.runtime.caller import Caller
+from otel_cache.runtime.listener import Capture, Listener
 from otel_cache.runtime.process import PROCESS, Runtime
 from otel_cache.runtime.publishing import publish_fees
 from otel_cache.settings import Settings, load_settings
+from otel_cache.telemetry.sinks import Sinks
 
 _PATIENCE = 1.0  # seconds to wait for the thread that ends dropped streams
 

@@ -5,8 +5,9 @@ import threading
 from collections.abc import Iterator
 
 from otel_cache import activation
-from otel_cache.outputs.calls import Calls
-from otel_cache.runtime.caller import Capture, own_captures
+from otel_cache.calls import Calls
+from otel_cache.runtime.caller import own_captures
+from otel_cache.runtime.listener import Capture
 
 
 @contextlib.contextmanager

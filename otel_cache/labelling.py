@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 import wrapt
 
 from otel_cache.faults import Guard, warn_once
-from otel_cache.record import CONVERSATION_ID, Labels, LabelValue
+from otel_cache.records.record import CONVERSATION_ID, Labels, LabelValue
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 # Prometheus turns dots into underscores, so both spellings would collide.

@@ -14,12 +14,12 @@ from urllib.parse import urlsplit
 from opentelemetry.metrics import MeterProvider
 from opentelemetry.trace import TracerProvider
 
-from otel_cache import typed_text
+from otel_cache import setting_text as typed_text
+from otel_cache.billing.overrides import load_overrides
+from otel_cache.billing.rates import Rates
 from otel_cache.catalog.providers import PROVIDERS, STREAM_USAGE_HOSTS, canonical_name
 from otel_cache.faults import warn_once
 from otel_cache.labelling import is_reserved
-from otel_cache.pricing.overrides import load_overrides
-from otel_cache.pricing.rates import Rates
 
 # The SDK keeps 2,000 series of a metric and drops every attribute of the rest, the outcome and the
 # miss reason included. We merge earlier, and leave room for the merged series.

@@ -12,8 +12,8 @@ from hypothesis import settings
 import otel_cache
 from otel_cache.faults import forget_warnings
 from otel_cache.runtime.process import PROCESS
-from tests.support.programs import HANG, eventually, free_port, require
-from tests.support.telemetry import SECRET, Telemetry
+from testbed.programs import HANG, eventually, free_port, require
+from testbed.telemetry import SECRET, Telemetry
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")

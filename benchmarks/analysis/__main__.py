@@ -5,8 +5,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.analysis import causes, fixes, scale, what_ifs
-from benchmarks.analysis.traces import read_trace
+from benchmarks.analysis import scale
+from testbed.analysis import causes, fixes, what_ifs
+from testbed.analysis.traces import read_trace
 
 
 def parse():

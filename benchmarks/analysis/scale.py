@@ -2,9 +2,9 @@
 
 import functools
 
-from benchmarks.analysis import fleet
-from benchmarks.analysis.command import analyze
-from benchmarks.analysis.workers import FileExporter
+from testbed.analysis import fleet
+from testbed.analysis.command import analyze
+from testbed.analysis.workers import FileExporter
 
 FEWEST_CALLS_A_SECOND, MOST_MEGABYTES = 3000, 1000
 _FEATURES = ["healthy", "clock", "tool-order", "unmarked", "slow"]

@@ -2,8 +2,9 @@
 
 import argparse
 
-from benchmarks.diagnosis import fleets, memory, score, speed
-from benchmarks.diagnosis.workloads import WORKLOADS
+from benchmarks.diagnosis import speed
+from testbed.diagnosis import fleets, memory, score
+from testbed.diagnosis.workloads import WORKLOADS
 
 
 def accuracy(arguments):

@@ -5,17 +5,17 @@ import random
 import statistics
 import time
 
-from benchmarks.diagnosis.provider import Provider
-from benchmarks.diagnosis.senders import HASH_KEY
-from benchmarks.diagnosis.world import World
-from otel_cache.cache.decoding import decode
-from otel_cache.cache.fleet import Fleet
-from otel_cache.cache.live import Diagnoser
 from otel_cache.catalog.providers import identify
-from otel_cache.exchange import Exchange, Request
-from otel_cache.usage import Usage, outcome_of
+from otel_cache.diagnosis.live import Diagnoser
+from otel_cache.fleet.judging import Fleet
+from otel_cache.records.exchange import Exchange, Request
+from otel_cache.records.usage import Usage, outcome_of
+from otel_cache.sketch.decoding import decode
 from otel_cache.wire.reply import Reply
 from otel_cache.wire.routes import find_route
+from testbed.diagnosis.provider import Provider
+from testbed.diagnosis.senders import HASH_KEY
+from testbed.diagnosis.world import World
 
 HOST, MODEL, MARKER = "api.anthropic.com", "claude-sonnet-4-6", {"cache_control": {"type": "ephemeral"}}
 WORLD = World(random.Random(0), Provider("messages"))

@@ -16,7 +16,7 @@ from importlib import metadata
 
 from benchmarks.overhead.calls import APIS, SHAPES
 from benchmarks.overhead.worker import OURS, work
-from tests.support.tracers import FAMILIES
+from testbed.tracers import FAMILIES
 
 WARM_UP_ROUNDS = 3
 # No tracer records content, and the anthropic SDK does not trace itself.

@@ -9,8 +9,8 @@ import openai
 from google import genai
 
 from benchmarks.overhead import prompts
-from tests.support import answers
-from tests.support.answers import CLAUDE, GEMINI, GPT, sse
+from testbed import answers
+from testbed.answers import CLAUDE, GEMINI, GPT, sse
 
 CHUNKS = 500
 APIS = ("chat", "responses", "messages", "gemini")

@@ -19,9 +19,9 @@ from benchmarks.overhead import prompts
 from benchmarks.overhead.calls import CHUNKS
 from benchmarks.overhead.worker import install
 from otel_cache.intercept import aiohttp_client, httpx_client, requests_client
-from tests.support import answers
-from tests.support.server import Answer, Server
-from tests.support.ways import CHAT, CHAT_STREAM
+from testbed import answers
+from testbed.server import Answer, Server
+from testbed.ways import CHAT, CHAT_STREAM
 
 ROUNDS, CALLS = 41, 5
 _first, _word, *_rest = answers.as_sse(answers.chat_events(text="word"), done=True)

@@ -9,7 +9,7 @@ from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 
 import otel_cache
 from benchmarks.overhead.calls import prepare
-from tests.support import tracers
+from testbed import tracers
 
 SMALL_CALLS_PER_ROUND = 10
 # Each leaves out one more part than the one before, which shows where the time goes.

@@ -10,7 +10,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
 
-from benchmarks.analysis import fleet, workers
+from testbed.analysis import fleet, workers
 
 HOUR = 3600
 # Each feature of the simulated fleet, with its name in the picture and its conversations in a day.

@@ -10,7 +10,7 @@ sys.path.insert(0, str(Path(__file__).absolute().parents[2] / "examples"))
 import quickstart
 import stand_in
 
-from otel_cache.outputs.report.page import Page
+from otel_cache.report.page import Page
 
 CELL, ROW, MARGIN = 9, 20, 22
 COLOURS = {"green": "#56d364", "yellow": "#e3b341", "red": "#ff7b72", "cyan": "#76cce0", "dim": "#8b949e"}

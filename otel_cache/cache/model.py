@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import repeat
 
-from otel_cache.cache.sketch import Marker, Sketch, Tokens
 from otel_cache.cache.stored import NOTHING_HELD, Held, MarkedPrefixes, Stored, sort_out
-from otel_cache.cache.texts import TextDigest
+from otel_cache.sketch.sketch import Marker, Sketch, Tokens
+from otel_cache.sketch.texts import TextDigest
 
 # What each thing takes in memory, measured with tracemalloc.
 _KEY_BYTES, _MARKED_BYTES, _REQUEST_BYTES = 150, 450, 1600

@@ -1,11 +1,11 @@
 """The prefixes that a provider has stored, and the rules by which a request finds and writes them."""
 
 import math
-from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from otel_cache.cache.sketch import Sketch, Tokens
+from otel_cache.bounded import BoundedMap
+from otel_cache.sketch.sketch import Sketch, Tokens
 
 
 class Stored(NamedTuple):
@@ -39,8 +39,7 @@ class MarkedPrefixes:
     """For a cache that stores only some prefixes. `keys` are those of `Sketch.prefix_keys()`."""
 
     def __init__(self, most_entries: int) -> None:
-        self._most_entries = most_entries
-        self._stored: OrderedDict[int, Stored] = OrderedDict()
+        self._stored: BoundedMap[int, Stored] = BoundedMap(most_entries)
 
     def look_up(self, sketch: Sketch, keys: Sequence[int], shared: int, now: float) -> Held:
         """No prefix longer than `shared` was ever sent."""
@@ -67,15 +66,13 @@ class MarkedPrefixes:
             if stored.tokens.likely < minimum:
                 continue
             key = keys[stored.position - 1]
-            known = self._stored.pop(key, None)
+            known = self._stored.get(key)
             if known and (expiry := known.expiry) >= stored.used:
                 if not sketch.rules.renews or expiry > stored.expiry:
                     stored = known
                 elif known.tokens.at_least > stored.tokens.at_least:
                     stored = Stored(stored.position, known.tokens, stored.used, stored.lifetime)
-            self._stored[key] = stored
-        while len(self._stored) > self._most_entries:
-            self._stored.popitem(last=False)
+            self._stored.put(key, stored)
 
 
 def sort_out(sketch: Sketch, longest_first: Iterable[Stored], now: float) -> Held:

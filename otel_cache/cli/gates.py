@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from otel_cache.analysis.summary import Tally
-from otel_cache.outputs.report.figures import percent
+from otel_cache.report.figures import percent
+from otel_cache.report.summary import Tally
 
 # With more calls than this unmeasured, a rate says too little about the program.
 LEAST_MEASURED = 0.9

@@ -18,7 +18,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parse(arguments)
 
     command = getattr(importlib.import_module(f"otel_cache.cli.{options.name}.command"), options.name)
-    from otel_cache.outputs.report.terminal import Terminal
+    from otel_cache.report.terminal import Terminal
 
     try:
         _check_settings()

@@ -5,14 +5,14 @@ import json
 from pathlib import Path
 from typing import Any
 
-from otel_cache.analysis.baseline import Baseline, Comparison
-from otel_cache.analysis.report import Report
 from otel_cache.cli.errors import Failure
 from otel_cache.cli.gates import Gates
 from otel_cache.cli.output_file import OutputFile
-from otel_cache.outputs.report.document import as_document, comparison_document
-from otel_cache.outputs.report.render import render
-from otel_cache.outputs.report.terminal import Terminal
+from otel_cache.report.baseline import Baseline, Comparison
+from otel_cache.report.document import as_document, comparison_document
+from otel_cache.report.render import render
+from otel_cache.report.report import Report
+from otel_cache.report.terminal import Terminal
 
 
 class Reporter:
@@ -40,7 +40,7 @@ class Reporter:
             }
             self._json.store_json(as_document(report) | outcome)
         if self._html:
-            from otel_cache.outputs.report.html import as_html  # jinja2 takes a tenth of the start-up
+            from otel_cache.report.html import as_html  # jinja2 takes a tenth of the start-up
 
             self._html.store(as_html(report, comparison))
 

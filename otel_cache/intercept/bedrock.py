@@ -3,12 +3,12 @@
 from typing import Any
 from urllib.parse import urlsplit
 
-from otel_cache.exchange import Request, port_of
 from otel_cache.faults import Guard
 from otel_cache.intercept.patching import Seam, argument
 from otel_cache.intercept.sending import Sending
 from otel_cache.intercept.urllib3_body import RawTap
 from otel_cache.intercept.watcher import Watcher
+from otel_cache.records.exchange import Request, port_of
 from otel_cache.runtime.call import Call
 from otel_cache.runtime.caller import current_caller
 from otel_cache.wire.credentials import lasting

@@ -6,10 +6,10 @@ from collections.abc import AsyncIterator
 from typing import Any
 from urllib.parse import urlsplit
 
-from otel_cache.exchange import Request, port_of
 from otel_cache.faults import Guard
 from otel_cache.intercept.patching import Seam
 from otel_cache.intercept.watcher import Watcher
+from otel_cache.records.exchange import Request, port_of
 from otel_cache.runtime.call import Call
 from otel_cache.runtime.caller import current_caller
 from otel_cache.wire.base import Route

@@ -7,16 +7,17 @@ call, and under which labels a stream was made when it is sent only later.
 import contextlib
 from typing import Any
 
+from otel_cache.bounded import BoundedMap
 from otel_cache.faults import Guard
 from otel_cache.intercept.patching import Seam, argument
 from otel_cache.intercept.scope import NewScope, Scope, current_scope, scope_of, scoped, scoped_async
 from otel_cache.labelling import current_labels, labels, with_current_labels
-from otel_cache.runtime.caller import current_caller
+from otel_cache.runtime.caller import Caller, current_caller
 from otel_cache.wire.fields import mapping
 
 _READING = Guard("reading a request")
 _LABELLING = Guard("labelling a stream")
-_MOST_RESUMABLE = 1024
+_resumable: BoundedMap[str, Caller] = BoundedMap(1024)  # by the SDK's idempotency key
 
 
 def _of(sdk: str, vendor: str) -> NewScope:
@@ -52,12 +53,9 @@ def _resumed_scope(client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -
     key, scope = argument(args, kwargs, 0, "options").idempotency_key, current_scope()
     if scope is None:
         caller = current_caller()
-        return Scope(caller.runtime.resumable.get(key, caller), "anthropic", "anthropic") if caller else None
+        return Scope(_resumable.get(key, caller), "anthropic", "anthropic") if caller else None
     if kwargs.get("stream") and getattr(client, "_middleware", None):
-        resumable = scope.caller.runtime.resumable
-        resumable[key] = scope.caller
-        if len(resumable) > _MOST_RESUMABLE:
-            resumable.popitem(last=False)
+        _resumable.put(key, scope.caller)
     return None
 
 

@@ -5,10 +5,10 @@ import weakref
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
-from otel_cache.exchange import Request
 from otel_cache.faults import Guard
 from otel_cache.intercept.patching import Seam
 from otel_cache.intercept.watcher import Watcher
+from otel_cache.records.exchange import Request
 from otel_cache.runtime.call import Call
 from otel_cache.runtime.caller import current_caller
 from otel_cache.wire.base import Route

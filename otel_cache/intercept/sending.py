@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from opentelemetry import context as otel_context
 
 from otel_cache.catalog import providers
-from otel_cache.exchange import Request, port_of
 from otel_cache.faults import Guard
 from otel_cache.intercept.scope import Scope, current_scope
 from otel_cache.intercept.watcher import Watcher
+from otel_cache.records.exchange import Request, port_of
 from otel_cache.runtime.call import Call
 from otel_cache.runtime.caller import current_caller
 from otel_cache.runtime.process import PROCESS, Runtime

@@ -5,16 +5,16 @@ from collections.abc import Mapping
 
 from opentelemetry.context import Context
 
-from otel_cache import at_exit
-from otel_cache.cache.live import Attempt
 from otel_cache.catalog import providers
-from otel_cache.exchange import Exchange, Request
+from otel_cache.diagnosis.live import NO_DIAGNOSIS, Attempt
 from otel_cache.faults import Guard, warn_once
-from otel_cache.outputs.spans import CallSpan
+from otel_cache.records.exchange import Exchange, Request
 from otel_cache.runtime.caller import Caller
 from otel_cache.runtime.finalizers import may_be_in_finalizer
 from otel_cache.runtime.process import PROCESS, Runtime
 from otel_cache.runtime.publishing import publish, publish_fees
+from otel_cache.telemetry import at_exit
+from otel_cache.telemetry.spans import CallSpan
 from otel_cache.wire import headers as wire_headers
 from otel_cache.wire.body import BodyReader
 from otel_cache.wire.fields import Json
@@ -23,6 +23,7 @@ from otel_cache.wire.reply import Reply
 _OPENING = Guard("reading a request")
 _STARTING = Guard("starting a span")
 _READING = Guard("reading a response")
+_DIAGNOSING = Guard("diagnosing a miss")
 _SETTLING = Guard("making a call's record")
 
 # Reading a stream a batch at a time costs a fraction of reading it a chunk at a time.
@@ -160,8 +161,12 @@ class Call:
             error = type(error).__name__
         exchange.error_type = error if isinstance(error, str) else self.reply.error_type
         with _SETTLING:
-            record, diagnosis = caller.runtime.ledger.settle(exchange, self._attempt)
+            record, rates = caller.runtime.ledger.settle(exchange)
             if record is not None:
+                diagnosis = NO_DIAGNOSIS
+                if self._attempt:
+                    with _DIAGNOSING:
+                        record, diagnosis = self._attempt.conclude(exchange, record, rates)
                 publish(caller, record, diagnosis, self._span)
         self._publish_results()
         publish_fees(caller)

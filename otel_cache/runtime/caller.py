@@ -2,23 +2,16 @@
 
 import threading
 from contextvars import ContextVar
-from dataclasses import dataclass
 
 from opentelemetry import baggage
 from opentelemetry import context as otel_context
 from opentelemetry.instrumentation.utils import is_instrumentation_enabled
 
 from otel_cache.labelling import current_labels, label_value
-from otel_cache.outputs.host import Host
 from otel_cache.runtime.awaiters import current_task
-from otel_cache.runtime.listener import Listener
+from otel_cache.runtime.listener import Capture
 from otel_cache.runtime.process import PROCESS, Runtime
-
-
-@dataclass(frozen=True, eq=False)
-class Capture:
-    listener: Listener
-    thread: int  # in which it was opened
+from otel_cache.telemetry.host import Host
 
 
 class _PoolJob(threading.local):

@@ -7,7 +7,7 @@ import sysconfig
 from types import FrameType
 
 from otel_cache.faults import Guard
-from otel_cache.record import CodeLocation
+from otel_cache.records.record import CodeLocation
 from otel_cache.runtime.awaiters import awaiting_frames, current_task, package_of, running_frames
 from otel_cache.wire.fields import name
 

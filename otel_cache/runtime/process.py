@@ -2,22 +2,22 @@
 
 import os
 import threading
-from collections import OrderedDict
-from typing import TYPE_CHECKING
+from typing import Protocol
 
-from otel_cache.cache.live import Diagnoser
-from otel_cache.outputs.sinks import Instruments, Sinks
+from otel_cache.billing.ledger import Ledger
+from otel_cache.billing.pricer import Pricer
+from otel_cache.diagnosis.live import Diagnoser
 from otel_cache.runtime.code_location import CodeLocator
 from otel_cache.runtime.finalizers import FinalizerQueue
 from otel_cache.runtime.fork_gate import ForkGate
-from otel_cache.runtime.ledger import Ledger
-from otel_cache.runtime.listener import Listener
+from otel_cache.runtime.listener import Capture, Listener
 from otel_cache.runtime.stream_usage import StreamUsage
 from otel_cache.settings import Settings
+from otel_cache.telemetry.sinks import Instruments, Sinks
 
-if TYPE_CHECKING:
-    from otel_cache.runtime.call import Call
-    from otel_cache.runtime.caller import Caller, Capture
+
+class OpenCall(Protocol):
+    def end(self) -> None: ...
 
 
 class Runtime:
@@ -26,16 +26,15 @@ class Runtime:
     def __init__(self, settings: Settings, sinks: Sinks | None, application: str | None = None) -> None:
         """`application` is the package that switched us on."""
         self.settings, self.sinks = settings, sinks
-        self.ledger = Ledger(settings)
-        self.diagnoser = Diagnoser(names_causes=settings.diagnose)
+        self.ledger = Ledger(Pricer(settings.prices, settings.discount, settings.models))
+        self.diagnoser = Diagnoser(settings.hash_key, names_causes=settings.diagnose)
         self.stream_usage = StreamUsage(settings.stream_usage)
         self.locator = CodeLocator(application)
-        self.resumable: OrderedDict[str, Caller] = OrderedDict()  # by the SDK's idempotency key
         self.has_seen_a_call = False
 
     def after_fork(self) -> None:
         self.ledger.after_fork()
-        self.diagnoser = Diagnoser(names_causes=self.settings.diagnose)
+        self.diagnoser = Diagnoser(self.settings.hash_key, names_causes=self.settings.diagnose)
         self.has_seen_a_call = False
 
 
@@ -50,7 +49,7 @@ class Process:
 
     def _start_afresh(self) -> None:
         self.lock = threading.RLock()  # for switching on and off
-        self.open_calls: dict[Call, None] = {}  # taking one out is atomic, and so decides who ends it
+        self.open_calls: dict[OpenCall, None] = {}  # taking one out is atomic, and so decides who ends it
         self.finalizers = FinalizerQueue()
         self.fork_gate = ForkGate()
 

@@ -2,12 +2,12 @@
 
 import time
 
-from otel_cache.cache.live import NO_DIAGNOSIS, Diagnosis
+from otel_cache.diagnosis.live import NO_DIAGNOSIS, Diagnosis
 from otel_cache.faults import Guard
-from otel_cache.outputs.spans import CallSpan, write_span
-from otel_cache.record import CallRecord
+from otel_cache.records.record import CallRecord
 from otel_cache.runtime.caller import Caller
 from otel_cache.runtime.process import PROCESS
+from otel_cache.telemetry.spans import CallSpan, write_span
 
 _TRACING = Guard("ending a span")
 _MEASURING = Guard("recording metrics")

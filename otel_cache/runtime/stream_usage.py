@@ -5,8 +5,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from otel_cache.catalog.providers import STREAM_USAGE_HOSTS, host_matches
-from otel_cache.exchange import Request
 from otel_cache.faults import warn_once
+from otel_cache.records.exchange import Request
 from otel_cache.wire.reply import Reply
 
 _AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".openai.azure.us", ".openai.azure.cn")

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from otel_cache.usage import Usage
+from otel_cache.records.usage import Usage
 from otel_cache.wire.fields import Json
 from otel_cache.wire.prompts import Prompt
 from otel_cache.wire.reply import Reply

@@ -1,6 +1,6 @@
 """Batches of OpenAI, Anthropic, Gemini, Mistral and xAI: the jobs, and their results."""
 
-from otel_cache.usage import NO_USAGE, Usage
+from otel_cache.records.usage import NO_USAGE, Usage
 from otel_cache.wire import chat, gemini, messages, responses
 from otel_cache.wire.base import Format, Route
 from otel_cache.wire.fields import Json, items, mapping, name

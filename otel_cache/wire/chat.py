@@ -2,7 +2,7 @@
 
 import re
 
-from otel_cache.usage import LIFETIMES, NO_USAGE, Usage
+from otel_cache.records.usage import LIFETIMES, NO_USAGE, Usage
 from otel_cache.wire import prompts
 from otel_cache.wire.base import Format, Route
 from otel_cache.wire.fields import Json, count, counts, items, mapping, merge, total, within

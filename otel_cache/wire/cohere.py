@@ -1,6 +1,6 @@
 """Cohere's own chat APIs: v2, which streams events, and v1, which streams JSON Lines."""
 
-from otel_cache.usage import NO_USAGE, Usage
+from otel_cache.records.usage import NO_USAGE, Usage
 from otel_cache.wire import prompts
 from otel_cache.wire.base import Format, Route
 from otel_cache.wire.fields import Json, count, items, mapping, merge, name

@@ -1,6 +1,6 @@
 """Mistral's Conversations API, whose history is held by the server."""
 
-from otel_cache.usage import NO_USAGE, Usage
+from otel_cache.records.usage import NO_USAGE, Usage
 from otel_cache.wire import chat
 from otel_cache.wire.base import Format, Route
 from otel_cache.wire.fields import Json, count, items, mapping, merge, name, total

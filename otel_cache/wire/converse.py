@@ -1,6 +1,6 @@
 """Bedrock Converse, and Nova's InvokeModel body, which is nearly the same."""
 
-from otel_cache.usage import LIFETIMES, NO_USAGE, Usage
+from otel_cache.records.usage import LIFETIMES, NO_USAGE, Usage
 from otel_cache.wire import prompts
 from otel_cache.wire.base import Format, Route
 from otel_cache.wire.fields import Json, count, mapping, merge, name, tally, total, within

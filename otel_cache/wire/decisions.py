@@ -1,6 +1,6 @@
 """The decisions APIs of OpenAI and Gemini, which answer questions about an input."""
 
-from otel_cache.usage import Usage
+from otel_cache.records.usage import Usage
 from otel_cache.wire import interactions, responses
 from otel_cache.wire.base import Format, Route
 from otel_cache.wire.reply import Reply

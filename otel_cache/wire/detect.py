@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from otel_cache.usage import NO_USAGE, Usage
+from otel_cache.records.usage import NO_USAGE, Usage
 from otel_cache.wire import gemini, invoke
 from otel_cache.wire.base import Format
 from otel_cache.wire.chat import CHAT

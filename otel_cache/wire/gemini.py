@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from otel_cache.usage import NO_USAGE, Usage
+from otel_cache.records.usage import NO_USAGE, Usage
 from otel_cache.wire import prompts
 from otel_cache.wire.base import Format, Route
 from otel_cache.wire.fields import Json, count, items, mapping, merge, name, tally, timestamp, total, within

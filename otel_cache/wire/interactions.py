@@ -1,6 +1,6 @@
 """Gemini's Interactions API."""
 
-from otel_cache.usage import NO_USAGE, Usage
+from otel_cache.records.usage import NO_USAGE, Usage
 from otel_cache.wire.base import Format, Route
 from otel_cache.wire.fields import Json, count, mapping, merge, name, tally, total, within
 from otel_cache.wire.reply import MODALITIES, Reply

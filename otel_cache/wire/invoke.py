@@ -1,6 +1,6 @@
 """Bedrock InvokeModel: the model's own body, with Bedrock's counts in headers or on the last event."""
 
-from otel_cache.usage import Usage
+from otel_cache.records.usage import Usage
 from otel_cache.wire import chat, converse, messages, prompts
 from otel_cache.wire.base import Format, Route
 from otel_cache.wire.fields import Json, count, mapping, merge, total, within

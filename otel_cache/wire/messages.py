@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from otel_cache.usage import LIFETIMES, NO_USAGE, Usage
+from otel_cache.records.usage import LIFETIMES, NO_USAGE, Usage
 from otel_cache.wire import prompts
 from otel_cache.wire.base import Format, Route
 from otel_cache.wire.fields import Json, count, counts, items, mapping, name, total, within

@@ -1,6 +1,6 @@
 """Ollama's own API, which streams JSON Lines unless it is told not to."""
 
-from otel_cache.usage import Usage
+from otel_cache.records.usage import Usage
 from otel_cache.wire import prompts, responses
 from otel_cache.wire.base import Format, Route
 from otel_cache.wire.fields import Json, counts, name

@@ -1,6 +1,6 @@
 """What Chat Completions and Responses have in common, across the vendors that imitate them."""
 
-from otel_cache.usage import LIFETIMES
+from otel_cache.records.usage import LIFETIMES
 from otel_cache.wire.fields import Json, count, dollars, mapping, total
 from otel_cache.wire.reply import MODALITIES
 

@@ -2,12 +2,9 @@
 
 import re
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from otel_cache.wire.fields import Json, count, items, mapping, merge, name
-
-if TYPE_CHECKING:
-    from otel_cache.wire.base import Format
 
 MODALITIES = ("text", "image", "audio", "video")
 OTHER_ERROR = "_OTHER"
@@ -72,7 +69,7 @@ class Reply:
         self.side_counts: dict[str, Any] = {}
         self.finish_reasons: dict[int, str] = {}
         # Of a batch: results that have been read and not yet settled, each with the format that read it.
-        self.results: list[tuple[Format, Reply]] = []
+        self.results: list[tuple[Any, Reply]] = []
 
     def take(self, body: Json) -> None:
         """The members that most formats name alike."""

@@ -1,6 +1,6 @@
 """OpenAI Responses, over HTTP and websockets, and the Realtime API that shares its shape."""
 
-from otel_cache.usage import NO_USAGE, Usage
+from otel_cache.records.usage import NO_USAGE, Usage
 from otel_cache.wire import prompts
 from otel_cache.wire.base import Format, Route
 from otel_cache.wire.fields import Json, count, counts, items, mapping, name, timestamp, within

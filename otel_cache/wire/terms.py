@@ -1,6 +1,6 @@
 """What only the request says of its bill."""
 
-from otel_cache.usage import LIFETIMES
+from otel_cache.records.usage import LIFETIMES
 from otel_cache.wire.fields import Json, items, mapping, name
 from otel_cache.wire.reply import Reply
 

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import pytest
 
-from benchmarks.analysis import fleet
-from benchmarks.analysis.workers import FileExporter
 from otel_cache.cli.main import main
+from testbed.analysis import fleet
+from testbed.analysis.workers import FileExporter
 
 
 class Analysed(NamedTuple):

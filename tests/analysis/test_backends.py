@@ -6,8 +6,8 @@ import time
 import pytest
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 
-from benchmarks.analysis import causes, fleet, workers
-from otel_cache.cli.analyze.inputs import jaeger as jaeger_input
+from otel_cache.fleet.inputs import jaeger as jaeger_input
+from testbed.analysis import causes, fleet, workers
 from tests.backends.servers import Collector, Jaeger, get, retry
 
 

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from otel_cache.analysis.baseline import FORMAT_VERSION, Baseline
-from otel_cache.outputs.report.document import as_document
-from otel_cache.record import CodeLocation
+from otel_cache.records.record import CodeLocation
+from otel_cache.report.baseline import FORMAT_VERSION, Baseline
+from otel_cache.report.document import as_document
 from tests.analysis.spans import written
 from tests.cli.records import record, report_of
 

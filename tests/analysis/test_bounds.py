@@ -2,10 +2,10 @@
 
 import pytest
 
-from otel_cache.analysis import conversations, timeline
-from otel_cache.analysis.calls import Call, Service, Split, series_of, split_of
-from otel_cache.analysis.notes import Notes
-from otel_cache.miss import Miss
+from otel_cache.records.miss import Miss
+from otel_cache.records.notes import Notes
+from otel_cache.report import conversations, timeline
+from otel_cache.report.calls import Call, Service, Split, series_of, split_of
 from tests.cli.records import record
 
 

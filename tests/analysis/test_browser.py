@@ -8,8 +8,8 @@ import subprocess
 
 import pytest
 
+from testbed.programs import require
 from tests.analysis.spans import written
-from tests.support.programs import require
 
 MARKUP = "</style><img src=x onerror=alert(1)><script>alert(1)</script>" + "w" * 120
 MEASURE = """

@@ -4,12 +4,12 @@ import types
 
 import pytest
 
-from benchmarks.analysis import fixes
-from benchmarks.diagnosis.fleets import play
-from benchmarks.diagnosis.workloads import WORKLOADS
-from otel_cache.analysis.calls import Heard
 from otel_cache.cli.run import follower, spool
-from otel_cache.outputs.report.document import as_document
+from otel_cache.report.calls import Heard
+from otel_cache.report.document import as_document
+from testbed.analysis import fixes
+from testbed.diagnosis.fleets import play
+from testbed.diagnosis.workloads import WORKLOADS
 
 
 @pytest.mark.parametrize(

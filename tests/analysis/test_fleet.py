@@ -6,8 +6,8 @@ import json
 import pytest
 from opentelemetry.sdk.trace.sampling import Decision, Sampler, SamplingResult
 
-from benchmarks.analysis import causes, fleet
-from benchmarks.analysis.workers import FileExporter
+from testbed.analysis import causes, fleet
+from testbed.analysis.workers import FileExporter
 from tests.analysis.spans import edited, without, written
 
 

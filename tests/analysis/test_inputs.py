@@ -13,11 +13,11 @@ import time
 
 import pytest
 
-from benchmarks.analysis.workers import START
-from otel_cache.cli.analyze.inputs import files
 from otel_cache.cli.main import main
+from otel_cache.fleet.inputs import files
+from testbed.analysis.workers import START
+from testbed.programs import free_port
 from tests.analysis.spans import edited, without, written
-from tests.support.programs import free_port
 
 METRICS = b'{"resourceMetrics":[]}\n'
 

@@ -1,11 +1,11 @@
-from otel_cache.analysis.calls import Service
-from otel_cache.analysis.verdicts import better_verdict
-from otel_cache.cli.analyze.inputs.documents import Span
-from otel_cache.cli.analyze.inputs.records import record_of
-from otel_cache.miss import Miss
-from otel_cache.outputs.attributes import request_attributes, result_attributes
-from otel_cache.record import CodeLocation
-from otel_cache.usage import Usage
+from otel_cache.fleet.inputs.documents import Span
+from otel_cache.fleet.inputs.records import record_of
+from otel_cache.fleet.verdicts import better_verdict
+from otel_cache.records.miss import Miss
+from otel_cache.records.record import CodeLocation
+from otel_cache.records.usage import Usage
+from otel_cache.report.calls import Service
+from otel_cache.telemetry.attributes import request_attributes, result_attributes
 from tests.cli.records import record
 
 

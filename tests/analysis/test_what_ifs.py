@@ -5,10 +5,10 @@ import re
 
 import pytest
 
-from benchmarks.analysis import what_ifs
-from benchmarks.analysis.simulation import Block, Cache, Counts, Request
-from benchmarks.analysis.what_ifs import remarked
-from otel_cache.analysis import fold
+from otel_cache.fleet import analysis as fold
+from testbed.analysis import what_ifs
+from testbed.analysis.simulation import Block, Cache, Counts, Request
+from testbed.analysis.what_ifs import remarked
 
 SYSTEM = Block("system", 2000, "system")
 DOCUMENT = Block("document", 3000, "user")

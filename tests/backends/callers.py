@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support.programs import HANG, ROOT
+from testbed.programs import HANG, ROOT
 
 CALLER = [sys.executable, Path(__file__).with_name("caller.py")]
 

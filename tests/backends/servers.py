@@ -12,7 +12,7 @@ from datetime import datetime
 
 import yaml
 
-from tests.support.programs import HANG, ROOT, free_port, require
+from testbed.programs import HANG, ROOT, free_port, require
 
 BACKENDS = ROOT / "examples" / "backends"
 COLLECTOR_CONFIG = ROOT / "collector-config.yaml"

@@ -14,10 +14,10 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
+from testbed.programs import HANG
+from testbed.server import Answer, Server
 from tests.backends.callers import environment, run, token_totals
 from tests.backends.servers import COLLECTOR_CONFIG, Collector, get, program, retry
-from tests.support.programs import HANG
-from tests.support.server import Answer, Server
 
 WRITE = "gen_ai.usage.cache_write.input_tokens"
 FORMER_WRITE = "gen_ai.usage.cache_creation.input_tokens"

@@ -10,9 +10,9 @@ from collections import Counter, defaultdict
 
 import pytest
 
+from testbed.programs import HANG, ROOT, free_port
 from tests.backends.callers import environment
 from tests.backends.servers import BACKENDS, Server, retry, rules
-from tests.support.programs import HANG, ROOT, free_port
 
 WORKERS = 4
 # Each is sent to every worker. `search` goes to llama.cpp, the others to the stand-in.

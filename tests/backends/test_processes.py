@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
+from testbed.programs import HANG
 from tests.backends.callers import CALLER, environment, run, token_totals
 from tests.backends.servers import retry
-from tests.support.programs import HANG
 
 PROTOCOLS = ["http/protobuf", "grpc"]
 

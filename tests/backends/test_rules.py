@@ -3,8 +3,8 @@ import subprocess
 import pytest
 import yaml
 
+from testbed.programs import HANG
 from tests.backends.servers import BACKENDS, program
-from tests.support.programs import HANG
 
 FOLDER = BACKENDS / "prometheus"
 

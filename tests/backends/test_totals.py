@@ -5,8 +5,8 @@ import time
 
 import pytest
 
+from testbed.server import Answer, Server
 from tests.backends.servers import Prometheus, retry
-from tests.support.server import Answer, Server
 
 TOTALS = "sum by (tenant) (sum_over_time(otel_cache:cost:increase30s[1h]))"
 # 15 gives the shipped intervals, and takes minutes.

@@ -8,9 +8,9 @@ import pytest
 import stand_in
 
 import otel_cache
-from tests.support import answers, clients
-from tests.support.server import Server
-from tests.support.ways import CHAT, MESSAGE
+from testbed import answers, clients
+from testbed.server import Server
+from testbed.ways import CHAT, MESSAGE
 
 LONG = " ".join(f"Rule {n} says to quote page {n * 7} of the handbook." for n in range(140))
 NO_CACHE = {"prompt_tokens": 10, "completion_tokens": 1}

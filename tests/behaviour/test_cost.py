@@ -3,11 +3,11 @@ import pytest
 from opentelemetry.sdk.trace.sampling import TraceIdRatioBased
 
 import otel_cache
-from tests.support import answers, clients
-from tests.support.answers import BEDROCK_CLAUDE, CLAUDE, GPT, as_json
-from tests.support.server import Server
-from tests.support.telemetry import Telemetry
-from tests.support.ways import CHAT, CONTENT, CONVERSE, MESSAGE
+from testbed import answers, clients
+from testbed.answers import BEDROCK_CLAUDE, CLAUDE, GPT, as_json
+from testbed.server import Server
+from testbed.telemetry import Telemetry
+from testbed.ways import CHAT, CONTENT, CONVERSE, MESSAGE
 
 COST, UNCACHED, SAVINGS, SOURCE = (
     f"otel_cache.{name}" for name in ("cost", "uncached_cost", "savings", "cost.source")

@@ -3,15 +3,15 @@ import time
 
 import pytest
 
-from benchmarks.diagnosis import faults
-from benchmarks.diagnosis.apis import APIS
-from benchmarks.diagnosis.provider import Provider
-from benchmarks.diagnosis.senders import HASH_KEY, through_the_sdk
-from benchmarks.diagnosis.world import World
-from tests.support import answers, clients
-from tests.support.programs import run_python
-from tests.support.server import Server
-from tests.support.ways import MESSAGE
+from testbed import answers, clients
+from testbed.diagnosis import faults
+from testbed.diagnosis.apis import APIS
+from testbed.diagnosis.provider import Provider
+from testbed.diagnosis.senders import HASH_KEY, through_the_sdk
+from testbed.diagnosis.world import World
+from testbed.programs import run_python
+from testbed.server import Server
+from testbed.ways import MESSAGE
 
 POLICY = " ".join(f"Rule {n} says to quote page {n * 7} of the handbook." for n in range(140))
 MARKER = {"cache_control": {"type": "ephemeral"}}

@@ -5,9 +5,9 @@ import pytest
 from opentelemetry import baggage, context
 
 from otel_cache import labels, span_labels
-from tests.support import answers, clients
-from tests.support.server import Server
-from tests.support.ways import CHAT, CONTENT
+from testbed import answers, clients
+from testbed.server import Server
+from testbed.ways import CHAT, CONTENT
 
 
 @pytest.fixture

@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 
 import otel_cache
-from tests.support import answers, clients
-from tests.support.server import Answer, Server
-from tests.support.telemetry import INPUT, INPUT_COUNTER, Telemetry
-from tests.support.ways import CHAT
+from testbed import answers, clients
+from testbed.server import Answer, Server
+from testbed.telemetry import INPUT, INPUT_COUNTER, Telemetry
+from testbed.ways import CHAT
 
 
 class Counting(SpanProcessor):

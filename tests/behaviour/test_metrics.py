@@ -5,38 +5,15 @@ from collections import Counter
 
 import pytest
 
-from otel_cache.miss import Miss
-from otel_cache.outputs import series
-from otel_cache.outputs.metrics import Metrics
-from otel_cache.record import CACHE_STORAGE, CallRecord
-from otel_cache.usage import NO_USAGE, Usage
-from tests.support.programs import run_python
-from tests.support.telemetry import INPUT_COUNTER, OUTCOME, Telemetry
+from otel_cache.records.miss import Miss
+from otel_cache.records.record import CACHE_STORAGE
+from otel_cache.records.usage import NO_USAGE, Usage
+from otel_cache.telemetry import series
+from otel_cache.telemetry.metrics import Metrics
+from testbed.programs import run_python
+from testbed.records import HIT
+from testbed.telemetry import INPUT_COUNTER, OUTCOME, Telemetry
 
-HIT = CallRecord(
-    operation="chat",
-    provider="anthropic",
-    request_model="claude",
-    server_address="api.anthropic.com",
-    server_port=443,
-    stream=True,
-    labels={},
-    start_time=0,
-    duration=2.0,
-    time_to_first_chunk=0.5,
-    response_id="id",
-    response_model="claude-1",
-    finish_reasons=(),
-    error_type=None,
-    usage=Usage(2000, 10, 1500, 400),
-    outcome="hit",
-    cost=2.0,
-    uncached_cost=5.0,
-    cost_source="table",
-    prefix_hash=None,
-    miss=None,
-    provider_reason=None,
-)
 MISS = {
     "usage": Usage(2000, 10, 0, 0),
     "outcome": "miss",

@@ -6,10 +6,10 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON, Sampler
 from opentelemetry.trace import SpanKind
 
 import otel_cache
-from tests.support import answers, clients
-from tests.support.server import Server
-from tests.support.telemetry import OUTCOME, Telemetry
-from tests.support.ways import CHAT, CONTENT
+from testbed import answers, clients
+from testbed.server import Server
+from testbed.telemetry import OUTCOME, Telemetry
+from testbed.ways import CHAT, CONTENT
 
 
 def chat(**members):

@@ -7,9 +7,9 @@ import genai_prices
 import pytest
 
 import otel_cache
-from tests.support import answers, clients
-from tests.support.answers import as_json
-from tests.support.server import Server
+from testbed import answers, clients
+from testbed.answers import as_json
+from testbed.server import Server
 
 COUNTS = {"input_tokens": 2000, "output_tokens": 50, "cache_read_tokens": 1024}
 GEMINI_HOST, VERTEX_HOST = "generativelanguage.googleapis.com", "aiplatform.googleapis.com"

@@ -3,9 +3,9 @@ import time
 import pytest
 
 import otel_cache
+from testbed import answers
+from testbed.answers import as_json
 from tests.billing.calls import bill, listed, openai_at
-from tests.support import answers
-from tests.support.answers import as_json
 
 MODEL = "gpt-5"
 QUEUED = as_json(answers.response(model=MODEL, background=True, status="queued", usage=None))

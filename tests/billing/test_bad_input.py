@@ -6,14 +6,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from otel_cache.billing.ledger import Ledger
+from otel_cache.billing.pricer import Pricer
 from otel_cache.catalog.providers import identify
-from otel_cache.exchange import Exchange, Request
-from otel_cache.runtime.ledger import Ledger
-from otel_cache.settings import Settings
+from otel_cache.records.exchange import Exchange, Request
 from otel_cache.wire.reply import Reply
 from otel_cache.wire.routes import find_route
+from testbed import answers
 from tests.billing.calls import gemini_answer
-from tests.support import answers
 
 MARKER = {"ttl": "1h"}
 REQUEST = {
@@ -65,13 +65,13 @@ def spoiled(data, value):
 @given(data=st.data())
 def test_a_spoiled_member_raises_nothing_and_makes_no_unsound_cost(target, data):
     method, path = target.split()
-    route, ledger = find_route(method, path).route, Ledger(Settings())
+    route, ledger = find_route(method, path).route, Ledger(Pricer())
     request = Request("test", route.vendor, route, "llm.example.com", 443, path, answers.CLAUDE, False, {})
     endpoint = identify(request.host, 443, route.vendor, ())
     exchange = Exchange(request, endpoint, None, {}, {}, None, 1.8e9, Reply())
     ledger.open(exchange, _as_object(spoiled(data, REQUEST)))
     route.format.absorb(exchange.reply, _as_object(spoiled(data, BODIES[target])))
-    own = ledger.settle(exchange, None).record
+    own = ledger.settle(exchange).record
     later = ledger.take_results(exchange) + ledger.take_fees(1.8e9, is_flush=True, is_exit=True)
     for record in filter(None, [own, *later]):
         assert record.cost is None or (math.isfinite(record.cost) and record.cost >= 0)

@@ -3,11 +3,11 @@ import json
 import pytest
 
 import otel_cache
-from otel_cache.runtime import batches
+from otel_cache.billing import batches
+from testbed import answers, clients
+from testbed.answers import CLAUDE, as_json
+from testbed.server import Answer, Server
 from tests.billing.calls import GEMINI_HOST, bill, gemini_answer, google_at, listed, openai_at
-from tests.support import answers, clients
-from tests.support.answers import CLAUDE, as_json
-from tests.support.server import Answer, Server
 
 BATCH = {"processing": "batch"}
 FLASH, MISTRAL = "gemini-3.8-flash", "mistral-large-2512"

@@ -6,10 +6,10 @@ import pytest
 
 import otel_cache
 from otel_cache import faults
+from testbed import answers, clients
+from testbed.answers import CLAUDE, GPT, as_json
+from testbed.server import Server
 from tests.billing.calls import ARN, GEMINI_HOST, bill, chat, converse, listed, message, only_record, response
-from tests.support import answers, clients
-from tests.support.answers import CLAUDE, GPT, as_json
-from tests.support.server import Server
 
 GATEWAY, AZURE, MANTLE = "llm.example.com", "demo.openai.azure.com", "bedrock-mantle.us-east-1.api.aws"
 PROFILE = f"{ARN}application-inference-profile/abc"

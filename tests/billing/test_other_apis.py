@@ -2,10 +2,10 @@
 
 import pytest
 
+from testbed import answers, clients
+from testbed.answers import as_json, as_sse
+from testbed.server import Server
 from tests.billing.calls import GEMINI_HOST, bill, google_at, listed, only_record, openai_at
-from tests.support import answers, clients
-from tests.support.answers import as_json, as_sse
-from tests.support.server import Server
 
 MISTRAL = "mistral-large-2512"
 USAGE = {"prompt_tokens": 2000, "completion_tokens": 50, "total_tokens": 2050}

@@ -6,7 +6,10 @@ from decimal import Decimal
 import pytest
 from genai_prices import data_snapshot, types
 
-from otel_cache.pricing.pricer import Pricer
+from otel_cache.billing.pricer import Pricer
+from testbed import answers, clients
+from testbed.answers import CLAUDE, GPT, as_json, as_sse
+from testbed.server import Server
 from tests.billing.calls import (
     GEMINI_HOST,
     VERTEX_HOST,
@@ -20,9 +23,6 @@ from tests.billing.calls import (
     only_record,
     response,
 )
-from tests.support import answers, clients
-from tests.support.answers import CLAUDE, GPT, as_json, as_sse
-from tests.support.server import Server
 
 PRO, NOVA, AZURE = "gemini-3.1-pro-preview", "us.amazon.nova-pro-v1:0", "demo.openai.azure.com"
 UNREAD = {"cache_read_tokens": 0}

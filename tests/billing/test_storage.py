@@ -6,9 +6,9 @@ import pytest
 from google.genai import errors
 
 import otel_cache
+from testbed import answers, clients
+from testbed.answers import GPT, as_json
 from tests.billing.calls import GEMINI_HOST, VERTEX_HOST, google_at, only_record, openai_at
-from tests.support import answers, clients
-from tests.support.answers import GPT, as_json
 
 HOUR, PRO, NAME = 3600, "gemini-3.1-pro-preview", "cachedContents/abc"
 HOURLY = 0.45  # for 100,000 tokens

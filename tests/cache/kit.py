@@ -3,8 +3,8 @@
 import functools
 import random
 
-from benchmarks.diagnosis.senders import Process
-from otel_cache.cache.stability import instability
+from otel_cache.advice.stability import instability
+from testbed.diagnosis.senders import Process
 
 ANTHROPIC = "https://api.anthropic.com/v1/messages"
 CHAT, RESPONSES = "https://api.openai.com/v1/chat/completions", "https://api.openai.com/v1/responses"

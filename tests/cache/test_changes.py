@@ -2,7 +2,7 @@
 
 import pytest
 
-from otel_cache.cache import advice
+from otel_cache.advice import fixes as advice
 from tests.cache.kit import (
     CHAT,
     MARKER,

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from otel_cache.cache.decoding import NewerSketchError, SketchError, decode
-from otel_cache.cache.fleet import Fleet
-from otel_cache.usage import Usage
+from otel_cache.fleet.judging import Fleet
+from otel_cache.records.usage import Usage
+from otel_cache.sketch.decoding import NewerSketchError, SketchError, decode
 from tests.cache.kit import (
     ANTHROPIC,
     CHAT,

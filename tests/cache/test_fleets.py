@@ -4,11 +4,11 @@ import random
 
 import pytest
 
-from benchmarks.diagnosis import fleets, score, senders
-from benchmarks.diagnosis.apis import APIS
-from benchmarks.diagnosis.workloads import WORKLOADS
-from otel_cache.cache.decoding import decode
-from otel_cache.cache.fleet import Fleet
+from otel_cache.fleet.judging import Fleet
+from otel_cache.sketch.decoding import decode
+from testbed.diagnosis import fleets, score, senders
+from testbed.diagnosis.apis import APIS
+from testbed.diagnosis.workloads import WORKLOADS
 from tests.cache.kit import (
     Traffic,
     fault,

@@ -2,14 +2,16 @@
 
 import pytest
 
-from otel_cache.cache import export, fleet, live, reader
-from otel_cache.cache.accountant import past_request
-from otel_cache.cache.decoding import decode
 from otel_cache.cache.model import CacheModel
-from otel_cache.cache.rewrites import _window
-from otel_cache.cache.texts import compare_texts, digest_text
-from otel_cache.cache.volatile import find_volatiles
-from otel_cache.usage import NO_USAGE
+from otel_cache.diagnosis import live
+from otel_cache.diagnosis.accountant import past_request
+from otel_cache.diagnosis.rewrites import _window
+from otel_cache.fleet import judging as fleet
+from otel_cache.records.usage import NO_USAGE
+from otel_cache.sketch import export, reader
+from otel_cache.sketch.decoding import decode
+from otel_cache.sketch.texts import compare_texts, digest_text
+from otel_cache.sketch.volatile import find_volatiles
 from tests.cache.kit import OWN_SERVER, RULES, SONNET, Traffic, fault, marked, prose, say, turns, user
 
 

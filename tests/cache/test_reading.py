@@ -5,8 +5,9 @@ import gc
 
 import pytest
 
-from benchmarks.diagnosis import memory
-from otel_cache.cache import live, reader
+from otel_cache.diagnosis import live
+from otel_cache.sketch import reader
+from testbed.diagnosis import memory
 from tests.cache.kit import (
     ANTHROPIC,
     CHAT,

@@ -2,9 +2,9 @@
 
 import pytest
 
-from otel_cache.cache import advice
+from otel_cache.advice import fixes as advice
 from otel_cache.catalog import cache_rules
-from otel_cache.miss import Miss
+from otel_cache.records.miss import Miss
 from tests.cache.kit import (
     ANTHROPIC,
     BREAKPOINT,

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from tests.support import formats
-from tests.support.answers import as_json
-from tests.support.formats import Bill
-from tests.support.server import Answer, Server
+from testbed import formats
+from testbed.answers import as_json
+from testbed.formats import Bill
+from testbed.server import Answer, Server
 
 
 def system_blocks(sent):

@@ -1,8 +1,8 @@
-from otel_cache.analysis.calls import Call, series_of
-from otel_cache.analysis.report import Report
-from otel_cache.analysis.summary import Summary
-from otel_cache.record import CallRecord
-from otel_cache.usage import Usage, outcome_of
+from otel_cache.records.record import CallRecord
+from otel_cache.records.usage import Usage, outcome_of
+from otel_cache.report.calls import Call, series_of
+from otel_cache.report.report import Report
+from otel_cache.report.summary import Summary
 
 
 def record(total=1000, read=0, write=None, **members):

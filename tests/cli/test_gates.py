@@ -1,9 +1,9 @@
 import pytest
 
-from otel_cache.analysis.calls import Call, series_of
-from otel_cache.analysis.summary import Tally
 from otel_cache.cli.gates import Gates
-from otel_cache.miss import Miss
+from otel_cache.records.miss import Miss
+from otel_cache.report.calls import Call, series_of
+from otel_cache.report.summary import Tally
 from tests.cli.records import record
 
 HIT, UNMEASURED, FAILED = record(read=900, cost=9.0), record(None, None), record(None, None, error_type="429")

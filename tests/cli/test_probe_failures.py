@@ -8,9 +8,9 @@ import pytest
 from otel_cache.cli.arguments import parse
 from otel_cache.cli.errors import Failure
 from otel_cache.cli.probe import target
-from tests.support.answers import as_json
-from tests.support.programs import free_port
-from tests.support.server import Answer
+from testbed.answers import as_json
+from testbed.programs import free_port
+from testbed.server import Answer
 
 APIS = ["chat", "responses", "messages", "gemini", "converse"]
 KEY, OTHER_KEY = "sk-Zq81hTm4/Lw09+XbVc27", "up-Rj55nKd3Pa61YeGu84"

@@ -7,9 +7,9 @@ import pytest
 
 from otel_cache.cli.arguments import parse
 from otel_cache.cli.probe import presets, target
+from testbed.answers import as_json
+from testbed.formats import is_stream
 from tests.cli.endpoint import system_blocks
-from tests.support.answers import as_json
-from tests.support.formats import is_stream
 
 KEY = "k3y-0123456789abcdefghij"
 

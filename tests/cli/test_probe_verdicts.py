@@ -6,7 +6,7 @@ import re
 import pytest
 
 from otel_cache.cli.main import main
-from tests.support.formats import Bill, is_stream
+from testbed.formats import Bill, is_stream
 
 
 def drop_fields(_sent, bill):

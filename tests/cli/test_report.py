@@ -5,17 +5,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from otel_cache.analysis.calls import Call, series_of
-from otel_cache.analysis.report import Report
-from otel_cache.analysis.summary import MOST_SERIES, Summary
-from otel_cache.miss import Miss
-from otel_cache.outputs.report import figures
-from otel_cache.outputs.report.document import as_document
-from otel_cache.outputs.report.page import Page
-from otel_cache.outputs.report.render import render
-from otel_cache.record import CACHE_STORAGE, CodeLocation
+from otel_cache.records.miss import Miss
+from otel_cache.records.record import CACHE_STORAGE, CodeLocation
+from otel_cache.report import figures
+from otel_cache.report.calls import Call, series_of
+from otel_cache.report.document import as_document
+from otel_cache.report.page import Page
+from otel_cache.report.render import render
+from otel_cache.report.report import Report
+from otel_cache.report.summary import MOST_SERIES, Summary
+from testbed.programs import ROOT, run_python
 from tests.cli.records import record, report_of
-from tests.support.programs import ROOT, run_python
 
 
 def report(*records, **page):
@@ -188,7 +188,7 @@ def test_quickstart_shows_metrics_and_the_report():
 def test_capture_prints_in_colour_and_keeps_markup_as_text():
     code = """
         import sys, otel_cache
-        from otel_cache.cache.live import NO_DIAGNOSIS
+        from otel_cache.diagnosis.live import NO_DIAGNOSIS
         from tests.cli.records import record
         with otel_cache.capture() as calls:
             calls.hear(record(labels={"a": "[red]:smile:[/b]\\x1b[2J\\u4e2d"}), NO_DIAGNOSIS)

@@ -49,7 +49,7 @@ def test_every_kind_of_child_is_counted_once(run):
 def test_programs_own_instrumentation_keeps_working(run):
     code = """
         import otel_cache
-        from tests.support.telemetry import Telemetry
+        from testbed.telemetry import Telemetry
         otel = Telemetry().instrument(prices={"model": {"input": 1, "output": 1}})
         import app
         with otel_cache.capture() as calls, otel_cache.labels(team="[b]\\x1b[2J"):
@@ -71,7 +71,7 @@ def test_nothing_is_loaded_or_exported_that_the_program_did_not_ask_for(run):
         print(loaded("otel_cache", "opentelemetry", "ssl"), [p for p in sys.path if p.endswith("startup")])
         os.environ["OTEL_CACHE_PROVIDERS"] = "127.0.0.1=deepseek"  # as a .env file would
         from opentelemetry import trace
-        from tests.support.telemetry import Telemetry
+        from testbed.telemetry import Telemetry
         trace.set_tracer_provider((otel := Telemetry()).tracer_provider)
         import app, botocore
         app.call()

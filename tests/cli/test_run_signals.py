@@ -7,8 +7,8 @@ import time
 
 import pytest
 
+from testbed.programs import eventually
 from tests.cli.running import python
-from tests.support.programs import eventually
 
 NOTES_SIGNALS = """
     import os, signal, time

@@ -2,11 +2,11 @@ import contextlib
 
 import pytest
 
-from otel_cache.analysis.notes import Notes
-from otel_cache.cache.live import NO_DIAGNOSIS
 from otel_cache.cli.run import spool
-from otel_cache.miss import Miss
-from otel_cache.record import CodeLocation
+from otel_cache.diagnosis.live import NO_DIAGNOSIS
+from otel_cache.records.miss import Miss
+from otel_cache.records.notes import Notes
+from otel_cache.records.record import CodeLocation
 from tests.cli.records import record
 
 CALL = record(miss=Miss("expired", lost_tokens=1, also=("not_marked",)), code=CodeLocation("f", "app.py", 3))

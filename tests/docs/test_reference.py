@@ -11,13 +11,13 @@ import pytest
 
 import otel_cache
 from otel_cache.catalog import providers
-from otel_cache.miss import Reason
-from otel_cache.usage import Outcome
-from tests.support import answers, clients
-from tests.support.answers import as_json
-from tests.support.programs import ROOT
-from tests.support.server import Server
-from tests.support.ways import CHAT, CONTENT, MESSAGE, RESPONSE
+from otel_cache.records.miss import Reason
+from otel_cache.records.usage import Outcome
+from testbed import answers, clients
+from testbed.answers import as_json
+from testbed.programs import ROOT
+from testbed.server import Server
+from testbed.ways import CHAT, CONTENT, MESSAGE, RESPONSE
 
 COMMON = {
     "gen_ai.operation.name",

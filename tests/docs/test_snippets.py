@@ -6,7 +6,7 @@ import pytest
 import stand_in
 
 import otel_cache
-from tests.support.programs import ROOT
+from testbed.programs import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

@@ -5,9 +5,9 @@ import os
 
 import pytest
 
-from tests.support.answers import as_json
-from tests.support.programs import run_python
-from tests.support.server import Server
+from testbed.answers import as_json
+from testbed.programs import run_python
+from testbed.server import Server
 
 pytestmark = pytest.mark.skipif(
     os.environ.get("EXPECT_GROUP") != "beside" and not importlib.util.find_spec("ddtrace"),
@@ -21,7 +21,7 @@ def test_logfire(is_first):
         import logfire, otel_cache
         from opentelemetry.sdk.trace.export import BatchSpanProcessor
         from tests.lifecycle.application import call
-        from tests.support.telemetry import InMemoryMetricReader, Telemetry
+        from testbed.telemetry import InMemoryMetricReader, Telemetry
 
         otel = Telemetry()
         otel.reader = InMemoryMetricReader()

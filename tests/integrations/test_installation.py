@@ -8,7 +8,7 @@ import sys
 import pytest
 import stand_in
 
-from tests.support.programs import ROOT, require
+from testbed.programs import ROOT, require
 
 ONE_CALL = """
 import sys, otel_cache

@@ -6,7 +6,7 @@ import anthropic
 import openai
 import pytest
 
-from tests.support.telemetry import INPUT, READ
+from testbed.telemetry import INPUT, READ
 
 POLICY = " ".join(f"Rule {n} says to quote page {n * 7} of the handbook." for n in range(60))
 

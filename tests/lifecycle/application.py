@@ -3,7 +3,7 @@
 import os
 import time
 
-from tests.support import plain
+from testbed import plain
 
 
 def say(word):

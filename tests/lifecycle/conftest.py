@@ -7,9 +7,9 @@ import textwrap
 
 import pytest
 
+from testbed.programs import HANG, ROOT, eventually
+from testbed.server import Answer, Server
 from tests.lifecycle import otlp
-from tests.support.programs import HANG, ROOT, eventually
-from tests.support.server import Answer, Server
 
 OPENING = """
 import os, signal, sys, threading, time

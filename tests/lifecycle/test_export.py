@@ -5,10 +5,9 @@ from types import SimpleNamespace
 import pytest
 
 import otel_cache
-from otel_cache import at_exit
-from otel_cache.outputs import export
+from otel_cache.telemetry import at_exit, export
+from testbed.programs import HANG, eventually
 from tests.lifecycle.application import call
-from tests.support.programs import HANG, eventually
 
 
 @pytest.fixture

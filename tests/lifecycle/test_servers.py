@@ -6,7 +6,7 @@ import urllib.request
 
 import pytest
 
-from tests.support.programs import HANG, eventually, free_port
+from testbed.programs import HANG, eventually, free_port
 
 PROGRAM = 'otel_cache.instrument(export="otlp"); say("ready")'
 UVICORN = "uvicorn program:asgi --host 127.0.0.1 --port {} --lifespan off --timeout-worker-healthcheck 120"

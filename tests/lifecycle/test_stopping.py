@@ -114,7 +114,8 @@ def test_children_are_saved_and_can_always_be_terminated(deployment):
 def test_a_collector_that_never_answers_delays_but_does_not_stop_the_end(deployment):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         deployment.start(
-            INSTRUMENT + "otel_cache.at_exit.IDLE_SECONDS = 0.3; call(); otel_cache.flush(0.05); idle()",
+            INSTRUMENT
+            + "otel_cache.telemetry.at_exit.IDLE_SECONDS = 0.3; call(); otel_cache.flush(0.05); idle()",
             OTEL_EXPORTER_OTLP_ENDPOINT=f"http://127.0.0.1:{silent.getsockname()[1]}",
             OTEL_EXPORTER_OTLP_TIMEOUT="3600",
         )

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import pytest
 
+from testbed.telemetry import INPUT, INPUT_COUNTER, OUTCOME, OUTPUT, READ
 from tests.routes.provider import Provider
-from tests.support.telemetry import INPUT, INPUT_COUNTER, OUTCOME, OUTPUT, READ
 
 KEY = "test.key"
 QUESTION = "Where is my order?"

@@ -2,9 +2,9 @@
 
 import json
 
-from tests.support import formats
-from tests.support.answers import as_json
-from tests.support.server import Server
+from testbed import formats
+from testbed.answers import as_json
+from testbed.server import Server
 
 
 class Provider(Server):

@@ -4,11 +4,11 @@ import asyncio
 
 import pytest
 
+from testbed import clients
+from testbed.answers import GPT, TEXT
+from testbed.groups import package
 from tests.routes.driving import KEY, QUESTION, SYSTEMS, counts, model_spans
 from tests.routes.provider import Provider
-from tests.support import clients
-from tests.support.answers import GPT, TEXT
-from tests.support.groups import package
 
 AZURE = {"azure_endpoint": "https://demo.openai.azure.com", "api_version": "2024-10-21", "api_key": KEY}
 GATEWAY = "https://gateway.test/v1"

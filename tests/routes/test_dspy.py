@@ -2,9 +2,9 @@
 
 import pytest
 
+from testbed.answers import CLAUDE, GPT
+from testbed.groups import package
 from tests.routes.driving import KEY, QUESTION, check, modes
-from tests.support.answers import CLAUDE, GPT
-from tests.support.groups import package
 
 
 @modes()

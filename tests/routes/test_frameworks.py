@@ -4,11 +4,11 @@ import asyncio
 
 import pytest
 
+from testbed import answers, clients
+from testbed.groups import package
+from testbed.telemetry import INPUT_COUNTER
 from tests.routes.driving import counts, model_spans
 from tests.routes.provider import Provider
-from tests.support import answers, clients
-from tests.support.groups import package
-from tests.support.telemetry import INPUT_COUNTER
 
 
 @pytest.fixture

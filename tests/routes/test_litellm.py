@@ -5,9 +5,9 @@ import json
 
 import pytest
 
+from testbed.answers import BEDROCK_CLAUDE, CLAUDE, GEMINI, GPT
+from testbed.groups import package
 from tests.routes.driving import ASYNC, KEY, QUESTION, SYNC, check, modes
-from tests.support.answers import BEDROCK_CLAUDE, CLAUDE, GEMINI, GPT
-from tests.support.groups import package
 
 AWS = {"aws_access_key_id": KEY, "aws_secret_access_key": KEY, "aws_region_name": "us-east-1"}
 

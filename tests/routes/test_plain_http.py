@@ -7,12 +7,12 @@ import pytest
 import requests
 
 import otel_cache
+from testbed import answers
+from testbed.answers import CLAUDE, GPT
+from testbed.groups import package
+from testbed.server import Server
+from testbed.telemetry import INPUT, OUTCOME, READ
 from tests.routes.driving import ALL_MODES, ASYNC, POLICY, SYNC, SYSTEMS, Ask, check, model_spans, modes
-from tests.support import answers
-from tests.support.answers import CLAUDE, GPT
-from tests.support.groups import package
-from tests.support.server import Server
-from tests.support.telemetry import INPUT, OUTCOME, READ
 
 CLIENTS = {"httpx": ALL_MODES, "httpx2": ALL_MODES, "requests": SYNC, "aiohttp": ASYNC}
 TRACERS = {

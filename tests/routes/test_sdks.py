@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from testbed.answers import BEDROCK_CLAUDE, GPT
+from testbed.groups import package
 from tests.routes.driving import ASYNC, KEY, QUESTION, SYNC, UNSTREAMED, check, modes
-from tests.support.answers import BEDROCK_CLAUDE, GPT
-from tests.support.groups import package
 
 OSS, MISTRAL = "openai/gpt-oss-120b", "mistral-large-2411"
 

@@ -6,11 +6,11 @@ import pytest
 
 import otel_cache
 from otel_cache.wire.sse import BUFFER_LIMIT
-from tests.support import answers, clients
-from tests.support.answers import as_json, as_sse
-from tests.support.server import Answer, Server
-from tests.support.telemetry import INPUT, OUTCOME, OUTPUT, READ, Telemetry
-from tests.support.ways import CHAT, CHAT_STREAM, MESSAGE
+from testbed import answers, clients
+from testbed.answers import as_json, as_sse
+from testbed.server import Answer, Server
+from testbed.telemetry import INPUT, OUTCOME, OUTPUT, READ, Telemetry
+from testbed.ways import CHAT, CHAT_STREAM, MESSAGE
 
 JUNK = [None, -5, "12", 1.5, True, [], {}, 2**53 + 1, 10**400, math.nan, math.inf]
 

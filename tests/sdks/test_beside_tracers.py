@@ -11,16 +11,16 @@ import os
 import pytest
 
 import otel_cache
-from tests.support import answers, clients
-from tests.support.programs import run_python
-from tests.support.server import Server
-from tests.support.telemetry import Telemetry
-from tests.support.tracers import FAMILIES
-from tests.support.ways import CHAT, is_at_least
+from testbed import answers, clients
+from testbed.programs import run_python
+from testbed.server import Server
+from testbed.telemetry import Telemetry
+from testbed.tracers import FAMILIES
+from testbed.ways import CHAT, is_at_least
 
 
 def measure(family, order, **variables):
-    result = run_python("from tests.support import tracers; tracers.main()", family, order, **variables)
+    result = run_python("from testbed import tracers; tracers.main()", family, order, **variables)
     return json.loads(result.stdout), result.stderr
 
 
@@ -81,10 +81,10 @@ def test_our_numbers_replace_anthropics_unless_we_export_elsewhere():
     run_python("""
         import otel_cache
         from opentelemetry import trace
-        from tests.support import answers, clients
-        from tests.support.server import Server
-        from tests.support.telemetry import INPUT, Telemetry
-        from tests.support.ways import MESSAGE
+        from testbed import answers, clients
+        from testbed.server import Server
+        from testbed.telemetry import INPUT, Telemetry
+        from testbed.ways import MESSAGE
 
         shared = Telemetry()
         trace.set_tracer_provider(shared.tracer_provider)

@@ -16,12 +16,12 @@ import pytest
 from opentelemetry.trace import SpanKind
 
 import otel_cache
-from tests.support import answers, clients
-from tests.support.answers import as_json
-from tests.support.programs import run_python
-from tests.support.server import Server
-from tests.support.telemetry import INPUT
-from tests.support.ways import CHAT, CHAT_STREAM
+from testbed import answers, clients
+from testbed.answers import as_json
+from testbed.programs import run_python
+from testbed.server import Server
+from testbed.telemetry import INPUT
+from testbed.ways import CHAT, CHAT_STREAM
 
 READ_TOKENS = "otel_cache.read.tokens"
 OF_A_TRACER = {"gen_ai.operation.name": "chat", "gen_ai.request.model": answers.GPT}
@@ -215,7 +215,7 @@ def test_the_line_that_starts_a_worker_is_not_the_applications(tmp_path):
         import multiprocessing, sys
         sys.path.append(sys.argv[1])
         import framework
-        from tests.support import answers, clients, server, telemetry
+        from testbed import answers, clients, server, telemetry
         otel = telemetry.Telemetry().instrument()
         client = clients.openai(server.Server(answers.as_json(answers.chat())))
         multiprocessing.Process(target=framework.ask, args=[client]).run()
@@ -237,7 +237,7 @@ def test_an_installed_application_is_known_by_its_call_of_instrument(tmp_path):
         import sys
         sys.path.append(sys.argv[1])
         import shop
-        from tests.support import answers, clients, server, telemetry
+        from testbed import answers, clients, server, telemetry
         otel = telemetry.Telemetry()
         shop.start(otel.providers)
         shop.ask(clients.openai(server.Server(answers.as_json(answers.chat()))))

@@ -17,12 +17,12 @@ from opentelemetry.sdk.trace import SpanProcessor, SynchronousMultiSpanProcessor
 from opentelemetry.trace import StatusCode
 
 import otel_cache
-from tests.support import answers, clients
-from tests.support.answers import as_json, as_sse
-from tests.support.programs import HANG, eventually
-from tests.support.server import Answer, Server
-from tests.support.telemetry import INPUT, OUTCOME, OUTPUT, Telemetry
-from tests.support.ways import CHAT, CHAT_STREAM, CONTENT, CONVERSE, INVOKE, MESSAGE, Verdict, beta_chat
+from testbed import answers, clients
+from testbed.answers import as_json, as_sse
+from testbed.programs import HANG, eventually
+from testbed.server import Answer, Server
+from testbed.telemetry import INPUT, OUTCOME, OUTPUT, Telemetry
+from testbed.ways import CHAT, CHAT_STREAM, CONTENT, CONVERSE, INVOKE, MESSAGE, Verdict, beta_chat
 
 
 def message_stream(*chunks, is_async=False):

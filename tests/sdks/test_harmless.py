@@ -12,12 +12,12 @@ import pytest
 from opentelemetry.sdk.trace import SynchronousMultiSpanProcessor
 
 import otel_cache
-from tests.support import answers, clients
-from tests.support.answers import as_json, as_sse
-from tests.support.programs import HANG, eventually, run_python
-from tests.support.server import Answer, Server
-from tests.support.telemetry import READ, Telemetry
-from tests.support.ways import CHAT, CHAT_STREAM, CONTENT, CONVERSE
+from testbed import answers, clients
+from testbed.answers import as_json, as_sse
+from testbed.programs import HANG, eventually, run_python
+from testbed.server import Answer, Server
+from testbed.telemetry import READ, Telemetry
+from testbed.ways import CHAT, CHAT_STREAM, CONTENT, CONVERSE
 
 
 def endless(event, hung_up):
@@ -147,7 +147,7 @@ def test_collecting_a_stream_switches_no_greenlet():
         sys.modules["trio"] = None
         from gevent import monkey; monkey.patch_all()
         import gc, gevent
-        from tests.support import answers, clients, programs, server, telemetry
+        from testbed import answers, clients, programs, server, telemetry
 
         otel, ran = telemetry.Telemetry().instrument(), []
         client = clients.openai(server.Server(answers.chat_stream))
@@ -166,8 +166,8 @@ def test_a_fork_waits_for_a_lock_that_a_call_holds():
         import os, signal, threading, time
         from opentelemetry.sdk.trace import SpanProcessor
         from otel_cache.runtime import fork_gate
-        from tests.support import programs, telemetry
-        from tests.support.plain import call  # an SDK has locks of its own, which a fork can copy
+        from testbed import programs, telemetry
+        from testbed.plain import call  # an SDK has locks of its own, which a fork can copy
 
         fork_gate._PATIENCE = programs.HANG
         lock, holding = threading.Lock(), threading.Event()

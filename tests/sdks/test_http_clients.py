@@ -12,13 +12,13 @@ import pytest
 import requests
 
 import otel_cache
-from tests.support import answers, clients
-from tests.support.answers import as_json, as_sse
-from tests.support.http_clients import PLAIN_CLIENTS, Post, send
-from tests.support.programs import HANG, eventually
-from tests.support.server import Answer, Server
-from tests.support.telemetry import INPUT, INPUT_COUNTER, OUTCOME, OUTPUT, READ, Telemetry
-from tests.support.ways import CHAT, CHAT_STREAM, CONVERSE, MESSAGE, gzipped, with_crlf
+from testbed import answers, clients
+from testbed.answers import as_json, as_sse
+from testbed.http_clients import PLAIN_CLIENTS, Post, send
+from testbed.programs import HANG, eventually
+from testbed.server import Answer, Server
+from testbed.telemetry import INPUT, INPUT_COUNTER, OUTCOME, OUTPUT, READ, Telemetry
+from testbed.ways import CHAT, CHAT_STREAM, CONVERSE, MESSAGE, gzipped, with_crlf
 
 COMPLETIONS, UNASKED, FINISH = "/v1/chat/completions", {**CHAT, "stream": True}, '"finish_reason":"stop"'
 GEMINI = f"/v1beta/models/{answers.GEMINI}"

@@ -15,15 +15,15 @@ from opentelemetry.instrumentation.utils import suppress_instrumentation
 
 import otel_cache
 from otel_cache.runtime.process import PROCESS
-from tests.support import answers, clients
-from tests.support.programs import ROOT, run_python
-from tests.support.server import Server
-from tests.support.telemetry import INPUT_COUNTER, Telemetry
-from tests.support.ways import CHAT, CONVERSE, WAYS
+from testbed import answers, clients
+from testbed.programs import ROOT, run_python
+from testbed.server import Server
+from testbed.telemetry import INPUT_COUNTER, Telemetry
+from testbed.ways import CHAT, CONVERSE, WAYS
 
 SDK_CALL = """
-from tests.support import answers, clients
-from tests.support.server import Server
+from testbed import answers, clients
+from testbed.server import Server
 
 def call():
     client = clients.openai(Server(answers.as_json(answers.chat())))
@@ -32,7 +32,7 @@ def call():
 """
 
 
-def run(code, calls="from tests.support.plain import call\n", **variables):
+def run(code, calls="from testbed.plain import call\n", **variables):
     return run_python(calls + textwrap.dedent(code), **variables)
 
 
@@ -118,7 +118,7 @@ def test_no_sdk_is_imported_and_later_imports_and_providers_are_used():
         assert not heavy & sys.modules.keys()
 
         from opentelemetry import metrics, trace
-        from tests.support.telemetry import Telemetry
+        from testbed.telemetry import Telemetry
         call()
         otel = Telemetry()
         trace.set_tracer_provider(otel.tracer_provider)
@@ -221,7 +221,7 @@ def test_an_sdk_whose_module_has_moved_gets_a_warning(tmp_path):
 def test_a_forked_child_counts_its_own_calls_only():
     result = run("""
         import json, os, otel_cache
-        from tests.support.telemetry import Telemetry
+        from testbed.telemetry import Telemetry
         otel = Telemetry().instrument()
         call()
         stream = call(stream=True)
@@ -256,7 +256,7 @@ def test_a_meter_provider_taken_before_the_global_one_is_set():
     run("""
         import otel_cache
         from opentelemetry import metrics
-        from tests.support.telemetry import Telemetry
+        from testbed.telemetry import Telemetry
         otel_cache.instrument(meter_provider=metrics.get_meter_provider())
         otel = Telemetry()
         metrics.set_meter_provider(otel.meter_provider)

@@ -3,11 +3,11 @@ import contextlib
 import pytest
 
 import otel_cache
-from tests.support import answers, clients
-from tests.support.answers import as_json, as_sse
-from tests.support.server import Server
-from tests.support.telemetry import SECRET
-from tests.support.ways import CHAT, CONVERSE, MESSAGE
+from testbed import answers, clients
+from testbed.answers import as_json, as_sse
+from testbed.server import Server
+from testbed.telemetry import SECRET
+from testbed.ways import CHAT, CONVERSE, MESSAGE
 
 ECHO = {"message": f"Bad prompt: {SECRET}", "type": f"bad {SECRET}", "code": f"{SECRET}!"}
 SAID = [{"role": "user", "content": SECRET}]

@@ -9,10 +9,10 @@ from urllib.parse import unquote, urlsplit
 import pytest
 
 import otel_cache
-from tests.support import answers, clients
-from tests.support.server import Answer, Server
-from tests.support.telemetry import INPUT, OUTCOME, OUTPUT, READ, WRITE
-from tests.support.ways import CHAT, MESSAGE, is_at_least
+from testbed import answers, clients
+from testbed.server import Answer, Server
+from testbed.telemetry import INPUT, OUTCOME, OUTPUT, READ, WRITE
+from testbed.ways import CHAT, MESSAGE, is_at_least
 
 CASES = [
     json.loads(line) for line in (Path(__file__).parents[1] / "data/providers.jsonl").read_text().splitlines()

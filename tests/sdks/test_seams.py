@@ -13,13 +13,13 @@ from typing import NamedTuple
 import pytest
 
 from otel_cache.intercept import taps
-from tests.support import answers
-from tests.support.answers import as_json, as_sse, aws_frame
-from tests.support.http_clients import ASYNC_CLIENTS, BEDROCK_CLIENTS, CLIENTS, Post, send, send_async
-from tests.support.programs import HANG, eventually
-from tests.support.server import Answer, Server
-from tests.support.telemetry import INPUT, OUTCOME, OUTPUT, READ, SECRET, Telemetry
-from tests.support.ways import CHAT_STREAM, MESSAGE
+from testbed import answers
+from testbed.answers import as_json, as_sse, aws_frame
+from testbed.http_clients import ASYNC_CLIENTS, BEDROCK_CLIENTS, CLIENTS, Post, send, send_async
+from testbed.programs import HANG, eventually
+from testbed.server import Answer, Server
+from testbed.telemetry import INPUT, OUTCOME, OUTPUT, READ, SECRET, Telemetry
+from testbed.ways import CHAT_STREAM, MESSAGE
 
 BEDROCK = f"/model/{answers.BEDROCK_CLAUDE}"
 # The close() of an aiobotocore stream is not async, so it cannot wait for anything.

@@ -6,10 +6,10 @@ import json
 import openai
 import pytest
 
-from tests.support import answers, clients
-from tests.support.server import Answer, Server
-from tests.support.telemetry import INPUT, OUTCOME
-from tests.support.ways import CHAT, gzipped, with_crlf
+from testbed import answers, clients
+from testbed.server import Answer, Server
+from testbed.telemetry import INPUT, OUTCOME
+from testbed.ways import CHAT, gzipped, with_crlf
 
 
 def chunks_of(client, **more):

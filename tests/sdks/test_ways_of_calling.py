@@ -1,9 +1,9 @@
 import pytest
 
 import otel_cache
-from tests.support.programs import HANG
-from tests.support.telemetry import INPUT, INPUT_COUNTER, OUTPUT, READ, Telemetry
-from tests.support.ways import WAYS
+from testbed.programs import HANG
+from testbed.telemetry import INPUT, INPUT_COUNTER, OUTPUT, READ, Telemetry
+from testbed.ways import WAYS
 
 
 @pytest.mark.parametrize("way", WAYS, ids=lambda way: way.name)

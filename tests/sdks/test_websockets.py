@@ -11,9 +11,9 @@ from google import genai
 from websockets.exceptions import ConnectionClosedError
 from websockets.sync.server import serve
 
-from tests.support import answers
-from tests.support.telemetry import INPUT, OUTCOME, READ
-from tests.support.ways import is_at_least
+from testbed import answers
+from testbed.telemetry import INPUT, OUTCOME, READ
+from testbed.ways import is_at_least
 
 pytestmark = pytest.mark.skipif(not is_at_least("openai", "3.0"), reason="needs current websocket clients")
 

@@ -8,7 +8,7 @@ from otel_cache import read_usage
 from otel_cache.wire.body import BodyReader
 from otel_cache.wire.reply import Reply
 from otel_cache.wire.routes import find_route
-from tests.support.answers import sse
+from testbed.answers import sse
 
 DASHSCOPE = "/api/v1/services/aigc/text-generation/generation"
 

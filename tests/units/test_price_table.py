@@ -7,8 +7,8 @@ import genai_prices
 import pytest
 from genai_prices.data_snapshot import get_snapshot
 
-from otel_cache.pricing.table import PriceTable
-from otel_cache.usage import Usage
+from otel_cache.billing.table import PriceTable
+from otel_cache.records.usage import Usage
 
 MODALITIES = ("text", "image", "audio", "video")
 TABLE = PriceTable(get_snapshot())

@@ -2,8 +2,8 @@ import pytest
 
 import otel_cache
 from otel_cache.catalog.providers import STREAM_USAGE_HOSTS
+from otel_cache.records.usage import Usage
 from otel_cache.settings import load_settings
-from otel_cache.usage import Usage
 
 ARN = "arn:aws:bedrock:us-east-1:123456789012:application-inference-profile/a1b2"
 CLEAN = '["gpt-4.1"]\ninput = 2\noutput = 8.0\ncache_read = 0.5\n'

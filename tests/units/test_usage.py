@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from otel_cache import Usage, read_usage
-from otel_cache.usage import outcome_of
-from tests.support import answers
+from otel_cache.records.usage import outcome_of
+from testbed import answers
 
 BODIES = [
     answers.chat(),

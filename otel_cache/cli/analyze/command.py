@@ -9,16 +9,16 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import Progress
 
-from otel_cache.analysis.fold import Analysis
-from otel_cache.analysis.notes import Notes
-from otel_cache.analysis.report import Report
-from otel_cache.cli.analyze.inputs.errors import InputError
-from otel_cache.cli.analyze.inputs.files import holds_spans
 from otel_cache.cli.analyze.sources import Sources
 from otel_cache.cli.errors import Failure
 from otel_cache.cli.output_file import STDOUT
 from otel_cache.cli.reporting import Reporter, complain
-from otel_cache.outputs.report.terminal import Terminal
+from otel_cache.fleet.analysis import Analysis
+from otel_cache.fleet.inputs.errors import InputError
+from otel_cache.fleet.inputs.files import holds_spans
+from otel_cache.records.notes import Notes
+from otel_cache.report.report import Report
+from otel_cache.report.terminal import Terminal
 
 _WHY_NO_CALLS = "A span counts when it has the attribute otel_cache.outcome."
 

@@ -8,12 +8,12 @@ from typing import Any, cast
 
 from rich.progress import Progress
 
-from otel_cache.analysis.notes import Notes
-from otel_cache.cli.analyze.inputs.errors import InputError, OtherKind
-from otel_cache.cli.analyze.inputs.files import documents_in, files_in
-from otel_cache.cli.analyze.inputs.jaeger import Jaeger
-from otel_cache.cli.analyze.inputs.selection import Selection
-from otel_cache.outputs.report.figures import plural
+from otel_cache.fleet.inputs.errors import InputError, OtherKind
+from otel_cache.fleet.inputs.files import documents_in, files_in
+from otel_cache.fleet.inputs.jaeger import Jaeger
+from otel_cache.fleet.inputs.selection import Selection
+from otel_cache.records.notes import Notes
+from otel_cache.report.figures import plural
 
 _JAEGER_HOURS = 24  # unless --hours says otherwise
 _BUFFER_BYTES = 2**17  # the progress bar moves once for each

@@ -17,7 +17,7 @@ from otel_cache.cli.probe.redaction import Redactor
 from otel_cache.cli.probe.rounds import FEWEST_REQUESTS, MOST_REQUESTS, Trial, try_out
 from otel_cache.cli.probe.senders import require_sdk
 from otel_cache.cli.probe.verdict import CACHES
-from otel_cache.outputs.report.terminal import Terminal
+from otel_cache.report.terminal import Terminal
 
 
 def probe(options: argparse.Namespace) -> int:

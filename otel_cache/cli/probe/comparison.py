@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from otel_cache.cli.probe.rounds import Kind, Trial
-from otel_cache.usage import Usage
+from otel_cache.records.usage import Usage
 
 # Each endpoint gets a prefix of its own, or the second would read what the first wrote. Their token counts
 # can differ a little.

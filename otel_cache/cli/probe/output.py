@@ -6,8 +6,8 @@ from otel_cache.cli.probe.comparison import compare
 from otel_cache.cli.probe.redaction import Redactor
 from otel_cache.cli.probe.rounds import Round, Trial
 from otel_cache.cli.probe.verdict import CACHES, judge
-from otel_cache.outputs.report.figures import UNKNOWN, exact
-from otel_cache.outputs.report.page import Page, Span
+from otel_cache.report.figures import UNKNOWN, exact
+from otel_cache.report.page import Page, Span
 
 Document = dict[str, Any]
 

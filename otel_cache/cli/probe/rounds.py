@@ -14,7 +14,7 @@ from otel_cache.cli.probe.redaction import Redactor
 from otel_cache.cli.probe.senders import SENDERS
 from otel_cache.cli.probe.senders.base import STORED_SECONDS, Sender
 from otel_cache.cli.probe.target import Target
-from otel_cache.record import CallRecord
+from otel_cache.records.record import CallRecord
 
 Kind = Literal["first", "store", "repeat", "stream"]
 # A kind that has not read gets a second try: DeepSeek stores a prefix only once two requests have parted

@@ -7,13 +7,13 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from otel_cache.analysis.report import Report
 from otel_cache.cli.errors import Failure
 from otel_cache.cli.reporting import Reporter, complain
 from otel_cache.cli.run import spool
 from otel_cache.cli.run.follower import Follower
 from otel_cache.cli.run.supervisor import end_like, supervise
-from otel_cache.outputs.report.terminal import Terminal
+from otel_cache.report.report import Report
+from otel_cache.report.terminal import Terminal
 
 _STARTUP = str(Path(__file__).absolute().with_name("startup"))
 _WHY_NO_CALLS = (

@@ -3,13 +3,13 @@
 import contextlib
 import threading
 
-from otel_cache.analysis.calls import Heard
-from otel_cache.analysis.fold import Analysis
-from otel_cache.analysis.notes import Notes
-from otel_cache.analysis.report import Report
 from otel_cache.cli.errors import Failure
 from otel_cache.cli.reporting import Reporter
 from otel_cache.cli.run import spool
+from otel_cache.fleet.analysis import Analysis
+from otel_cache.records.notes import Notes
+from otel_cache.report.calls import Heard
+from otel_cache.report.report import Report
 
 REFRESH_SECONDS = 2.0
 MOST_KEPT = 10_000  # calls; they take about 50 MB, and three seconds to analyse

@@ -12,12 +12,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from otel_cache.analysis.calls import Heard, conversation_id_of, short_labels
-from otel_cache.analysis.notes import Notes
-from otel_cache.cache.live import Diagnosis
-from otel_cache.miss import Miss
-from otel_cache.record import NO_LABELS, CallRecord, CodeLocation
-from otel_cache.usage import Usage
+from otel_cache.diagnosis.live import Diagnosis
+from otel_cache.records.miss import Miss
+from otel_cache.records.notes import Notes
+from otel_cache.records.record import NO_LABELS, CallRecord, CodeLocation
+from otel_cache.records.usage import Usage
+from otel_cache.report.calls import Heard, conversation_id_of, short_labels
 
 VARIABLE = "OTEL_CACHE_RUN_SPOOLS"  # `startup/` reads it too
 MOST_WAITING = 512 * 2**20  # bytes, about 200,000 calls, should the command be stopped or killed

@@ -1,0 +1,1 @@
+"""Prices, and the ledger of calls, batches and storage."""

@@ -1,0 +1,1 @@
+"""Who called, what was sent before, and why it was not read."""

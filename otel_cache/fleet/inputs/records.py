@@ -1,0 +1,119 @@
+"""Rebuilds a call's record from its span: the reverse of `outputs/attributes.py`."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, get_args
+
+import orjson
+
+from otel_cache.fleet.inputs.documents import Span
+from otel_cache.records.miss import Hint, Miss, Reason
+from otel_cache.records.record import CONVERSATION_ID, CallRecord, CodeLocation, Labels, LabelValue
+from otel_cache.records.usage import LIFETIMES, Outcome, Usage
+from otel_cache.telemetry import attributes as names
+
+_OUTCOMES, _REASONS, _HINTS = (frozenset(get_args(kind)) for kind in (Outcome, Reason, Hint))
+_WRITES = {lifetime: f"otel_cache.write.{lifetime}.tokens" for lifetime in LIFETIMES}
+_LAST_TIME = 2**63 / 1e9  # OTLP's times are 64 bits of nanoseconds
+
+
+class _Attributes:
+    """Gives each value in the type that we export, and raises ValueError or TypeError for another."""
+
+    def __init__(self, values: Mapping[str, Any]) -> None:
+        self._get = values.get
+
+    def text(self, key: str) -> str | None:
+        value = self._get(key)
+        return None if value is None else str(value)
+
+    def number(self, key: str) -> float | None:
+        value = self._get(key)
+        if value is not None and not 0 <= (value := float(value)) < math.inf:
+            raise ValueError(key)
+        return value
+
+    def count(self, key: str) -> int | None:
+        return None if self._get(key) is None else int(self.number(key) or 0)
+
+    def flag(self, key: str) -> bool:
+        return self._get(key) is True
+
+    def texts(self, key: str) -> tuple[str, ...]:
+        value = self._get(key) or ()
+        return tuple(map(str, orjson.loads(value) if isinstance(value, str) else value))  # Jaeger's arrays
+
+    def labels(self) -> Labels:
+        pairs = ((name, self._get(name)) for name in self.texts("otel_cache.labels"))
+        return {name: value for name, value in pairs if isinstance(value, LabelValue)}
+
+
+def record_of(span: Span) -> CallRecord:
+    found, outcome = _Attributes(span.attributes), span.attributes[names.OUTCOME]
+    if outcome not in _OUTCOMES or not 0 <= span.start < _LAST_TIME:
+        raise ValueError(outcome)
+    function, file = found.text("code.function.name"), found.text("code.file.path")
+    return CallRecord(
+        operation=found.text(names.OPERATION) or "chat",
+        provider=found.text(names.PROVIDER) or "unknown",
+        request_model=found.text(names.REQUEST_MODEL),
+        server_address=found.text(names.SERVER_ADDRESS),
+        server_port=found.count(names.SERVER_PORT),
+        stream=found.flag("gen_ai.request.stream"),
+        labels=found.labels(),
+        start_time=span.start,
+        duration=span.duration,
+        time_to_first_chunk=found.number("gen_ai.response.time_to_first_chunk"),
+        response_id=None,
+        response_model=found.text(names.RESPONSE_MODEL),
+        finish_reasons=(),
+        error_type=found.text(names.ERROR_TYPE),
+        usage=_usage(found),
+        outcome=outcome,
+        cost=found.number("otel_cache.cost"),
+        uncached_cost=found.number("otel_cache.uncached_cost"),
+        cost_source=span.attributes.get(names.COST_SOURCE, "unpriced"),
+        prefix_hash=None,
+        miss=_miss(found, span.attributes),
+        provider_reason=None,
+        cost_missing=found.texts("otel_cache.cost.missing"),
+        code=CodeLocation(function, file, found.count("code.line.number") or 0)
+        if function and file
+        else None,
+        sketch=found.text("otel_cache.sketch"),
+        conversation_id=found.text(CONVERSATION_ID),
+    )
+
+
+def _usage(found: _Attributes) -> Usage:
+    """Our own counts come first: `gen_ai.usage.*` may be absent, or another tracer's."""
+    uncached = found.count("otel_cache.uncached.tokens")
+    if uncached is None:
+        total, read, write = found.count(names.INPUT), found.count(names.READ), found.count(names.WRITE)
+    else:
+        read, write = found.count("otel_cache.read.tokens"), found.count("otel_cache.write.tokens")
+        total = (read or 0) + (write or 0) + uncached
+        if not write and found.count(names.WRITE) is None:
+            write = None  # the provider does not report writes
+    by_lifetime = {lifetime: tokens for lifetime, key in _WRITES.items() if (tokens := found.count(key))}
+    output, multi_turn = found.count(names.OUTPUT), found.flag("otel_cache.multi_turn")
+    return Usage(total, output, read, write, write_by_lifetime=by_lifetime, multi_turn=multi_turn)
+
+
+def _miss(found: _Attributes, values: Mapping[str, Any]) -> Miss | None:
+    """A reason or a hint that a later release has added is left out; the loss is kept."""
+    reason: Any = values.get(names.MISS_REASON)
+    if reason is None:
+        return None
+    hint: Any = values.get("otel_cache.miss.hint")
+    also: Any = found.texts("otel_cache.miss.also")
+    return Miss(
+        reason=reason if reason in _REASONS else "unexplained",
+        location=found.text("otel_cache.miss.location"),
+        offset=found.count("otel_cache.miss.offset"),
+        hint=hint if hint in _HINTS else None,
+        lost_tokens=found.count("otel_cache.miss.lost_tokens"),
+        lost_cost=found.number("otel_cache.miss.lost_cost"),
+        also=tuple(other for other in also if other in _REASONS),
+        idle_seconds=found.number("otel_cache.miss.idle_seconds"),
+    )

@@ -1,1 +1,0 @@
-"""Where records go: spans, metrics, `capture()` and reports."""

@@ -1,1 +1,0 @@
-"""What a call cost, and what it would have cost without caching."""

@@ -1,0 +1,131 @@
+"""A report as JSON data: a stored format, whose samples are in the tests. What nobody reported is null."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from otel_cache.advice.results import WhatIf
+from otel_cache.records.record import CodeLocation
+from otel_cache.report import words
+from otel_cache.report.baseline import FORMAT_VERSION, Comparison, Figures
+from otel_cache.report.calls import Call, Series
+from otel_cache.report.causes import Cause
+from otel_cache.report.report import Report
+from otel_cache.report.summary import Tally
+
+Json = dict[str, Any]
+
+
+def as_document(report: Report) -> Json:
+    summary, timeline = report.summary, report.summary.timeline
+    return {
+        "format_version": FORMAT_VERSION,
+        "period": {"start": _time(timeline.start), "end": _time(timeline.end)} if summary.latest else None,
+        "total": _tally(summary.total) | {"seen": report.seen},
+        "series": [
+            _series(series) | {"code": _code(tally.code)} | _tally(tally)
+            for series, tally in summary.by_series.items()
+        ],
+        "latest_calls": [_call(number, call) for number, call in summary.latest],
+        "causes": [_cause(cause) for cause in summary.causes.ranked()],
+        "deploys": [
+            {"time": _time(time), "service_name": service.name, "service_version": service.version}
+            for time, service in timeline.deploys()
+        ],
+        "model_error": report.forecast.model_error,
+        "anchored_share": report.forecast.anchored_share,
+        "what_if": [_what_if(what_if, report) for what_if in report.forecast.what_ifs],
+        "notes": [*words.limits(report), *report.notes],
+    }
+
+
+def comparison_document(comparison: Comparison) -> Json:
+    return {
+        "total": _sides(comparison.before, comparison.after),
+        "series": [
+            _series(row.series) | {"function": row.series.function} | _sides(row.before, row.after)
+            for row in comparison.rows
+        ],
+        "reasons": {
+            reason: {"before": was, "after": now} for reason, (was, now) in comparison.reasons.items()
+        },
+    }
+
+
+def _sides(before: Figures | None, after: Figures | None) -> Json:
+    return {"before": before and before._asdict(), "after": after and after._asdict()}
+
+
+def _time(time: float) -> str:
+    return datetime.fromtimestamp(time, UTC).isoformat(timespec="seconds")
+
+
+def _code(code: CodeLocation | None) -> Json | None:
+    return code._asdict() if code else None
+
+
+def _series(series: Series) -> Json:
+    labels = None if series.labels is None else dict(series.labels)
+    return {"provider": series.provider, "model": series.model, "labels": labels}
+
+
+def _tally(tally: Tally) -> Json:
+    return {
+        "calls": tally.calls,
+        **tally.known(),
+        "cost_is_lower_bound": not tally.is_cost_whole,
+        "cost_missing": sorted(tally.cost_missing),
+        "storage_cost": tally.storage_cost,
+        "outcomes": dict(tally.outcomes),
+        "reasons": dict(tally.reasons),
+        "errors": tally.errors,
+        "unpriced": tally.unpriced,
+    }
+
+
+def _call(number: int, call: Call) -> Json:
+    record = call.record
+    return {
+        "number": number,
+        **_series(call.series),
+        "code": _code(record.code),
+        "outcome": record.outcome,
+        "input_tokens": record.usage.input_tokens,
+        "cache_read": record.usage.cache_read,
+        "cache_write": record.usage.cache_write,
+        "error_type": record.error_type,
+        "miss": record.miss._asdict() if record.miss else None,
+    }
+
+
+def _cause(cause: Cause) -> Json:
+    return {
+        **cause.first._asdict(),
+        "calls": cause.calls,
+        "lost_tokens": cause.lost_tokens,
+        "lost_cost": cause.lost_cost,
+        "also": list(cause.also),
+        "fix": cause.fix,
+        "series": [_series(series) for series in cause.series],
+        "code": [_code(code) for code in cause.code],
+        "began": _time(cause.began),
+        "last_seen": _time(cause.last_seen),
+        "service_name": cause.service.name,
+        "service_version": cause.service.version,
+        "calls_by_version": dict(cause.calls_by_version),
+    }
+
+
+def _what_if(what_if: WhatIf, report: Report) -> Json:
+    series, code = (Series(None, None, None), None) if what_if.group is None else report.groups[what_if.group]
+    return {
+        "change": what_if.change,
+        **_series(series),
+        "code": _code(code),
+        "saving": what_if.saving,
+        "recommended": what_if.recommended,
+        "in_all": what_if.in_all,
+        "how": what_if.how,
+        "why_not": what_if.why_not,
+        **({"locations": list(what_if.locations)} if what_if.locations else {}),
+        **({"pings": what_if.pings} if what_if.pings else {}),
+    }

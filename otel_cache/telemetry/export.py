@@ -1,0 +1,199 @@
+"""The private providers behind `export=`. They are never made global."""
+
+import importlib
+import inspect
+import math
+import multiprocessing
+import os
+import threading
+import time
+import uuid
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from opentelemetry import metrics
+from opentelemetry.sdk import resources
+from opentelemetry.sdk.metrics import Histogram, MeterProvider, ObservableCounter
+from opentelemetry.sdk.metrics.export import (
+    ConsoleMetricExporter,
+    MetricExporter,
+    PeriodicExportingMetricReader,
+)
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExporter
+
+from otel_cache import setting_text as typed_text
+from otel_cache.faults import Guard
+from otel_cache.settings import Settings
+from otel_cache.telemetry.at_exit import wait_for_exports
+from otel_cache.telemetry.series import sdk_limit
+
+# Seconds between exports of metrics, which is what a killed process loses. OTLP's matches the SDK's
+# delay for spans. The console keeps the SDK's minute, because every export prints every series.
+_METRIC_INTERVALS = {"otlp": 5.0, "console": 60.0}
+# Every export carries every series. With many, the interval grows so that exporting takes at most
+# this share of a core, though never beyond the SDK's minute.
+_MOST_CPU_SHARE, _LONGEST_INTERVAL = 0.02, 60.0
+_PROTOCOLS = {"grpc": "grpc", "http/protobuf": "http"}
+_CONSOLE_EXPORTERS = {"TRACES": ConsoleSpanExporter, "METRICS": ConsoleMetricExporter}
+_OTLP_EXPORTERS = {
+    "TRACES": ("trace_exporter", "OTLPSpanExporter"),
+    "METRICS": ("metric_exporter", "OTLPMetricExporter"),
+}
+_SDK_LIMITS_SERIES = "cardinality_limits" in inspect.signature(PeriodicExportingMetricReader).parameters
+_INSTANCE_ID = "service.instance.id"
+_EXPORTING = Guard("exporting")
+
+
+class Pace(NamedTuple):
+    """The seconds between two exports."""
+
+    shortest: float
+    longest: float
+
+    def interval_after(self, cpu_seconds: float) -> float:
+        return min(max(self.shortest, cpu_seconds / _MOST_CPU_SHARE), self.longest, threading.TIMEOUT_MAX)
+
+
+class Pair:
+    """The providers of one process, each with a thread that flushes it and shuts it down.
+
+    The SDK ignores most timeouts, so only a thread can bound a shutdown, and Python 3.12 starts none at
+    exit. The SDK's own thread for metrics would restart in a fork and report the parent's totals again.
+    """
+
+    def __init__(
+        self, resource: Resource, exporters: dict[str, Callable[[], Any]], pace: Pace, max_series: int
+    ) -> None:
+        self._closing = threading.Event()
+        self._threads: list[threading.Thread] = []
+        self.tracer_provider = TracerProvider(resource=resource, shutdown_on_exit=False)
+        self.meter_provider: metrics.MeterProvider = metrics.NoOpMeterProvider()
+        if "TRACES" in exporters:
+            self.tracer_provider.add_span_processor(BatchSpanProcessor(exporters["TRACES"]()))
+            self._tend(self.tracer_provider, Pace(math.inf, math.inf))  # the processor keeps its own
+        if "METRICS" in exporters:
+            reader = _reader(exporters["METRICS"](), max_series)
+            self.meter_provider = MeterProvider([reader], resource, shutdown_on_exit=False)
+            self._tend(self.meter_provider, pace)
+
+    def _tend(self, provider: TracerProvider | MeterProvider, pace: Pace) -> None:
+        def run() -> None:
+            is_closing, cpu_seconds = False, 0.0
+            while not is_closing:
+                is_closing = self._closing.wait(pace.interval_after(cpu_seconds))
+                start = time.thread_time()
+                with _EXPORTING:
+                    provider.force_flush()
+                cpu_seconds = time.thread_time() - start
+            with _EXPORTING:
+                provider.shutdown()
+
+        self._threads.append(threading.Thread(target=run, name="otel_cache.export", daemon=True))
+        self._threads[-1].start()
+
+    def shut_down(self) -> None:
+        """Flushes both signals at once, and gives up on what is not sent in time."""
+        if not self._closing.is_set():
+            self._closing.set()
+            wait_for_exports(self._threads)
+
+
+class PrivateProviders:
+    """A forked worker gets a pair of its own, and so counts from zero."""
+
+    def __init__(self, settings: Settings) -> None:
+        export = str(settings.export)
+        signals = [
+            signal
+            for signal, given in (("TRACES", settings.tracer_provider), ("METRICS", settings.meter_provider))
+            if given is None and _variable(f"OTEL_{signal}_EXPORTER") != "none"
+        ]
+        find_exporter = _otlp_exporter if export == "otlp" else _CONSOLE_EXPORTERS.__getitem__
+        self._exporters = {signal: find_exporter(signal) for signal in signals}
+        # Opening a gRPC channel in a fork can hang, which must not befall a child that makes no call.
+        self.can_build_at_fork = export != "otlp" or all(_protocol(signal) != "grpc" for signal in signals)
+        self._pace, self._max_series = metric_pace(export), settings.max_series
+        self._first_pid = os.getpid()
+        self._pairs: dict[int, Pair] = {}
+        self._locks: dict[int, threading.RLock] = {}
+        # Now, because detecting a resource needs a thread pool, which is refused once the main thread ends.
+        self._resource = Resource.create()
+
+    def get(self) -> Pair:
+        pid = os.getpid()
+        if pid not in self._pairs:
+            with self._locks.setdefault(pid, threading.RLock()):
+                if pid not in self._pairs:
+                    self._pairs[pid] = Pair(
+                        self._own_resource(), self._exporters, self._pace, self._max_series
+                    )
+        return self._pairs[pid]
+
+    def shut_down(self) -> None:
+        if pair := self._pairs.get(os.getpid()):
+            pair.shut_down()
+
+    def _own_resource(self) -> Resource:
+        inherited = self._resource.attributes
+        own: dict[str, str | int] = {"process.pid": os.getpid()} if "process.pid" in inherited else {}
+        # A configured id is the parent's. Processes that share one overwrite each other's series.
+        if _INSTANCE_ID not in inherited or os.getpid() != self._first_pid or _is_worker():
+            own[_INSTANCE_ID] = _random_instance_id()
+        return self._resource.merge(Resource(own))
+
+
+def _random_instance_id() -> str:
+    """Recent SDKs have one for each process, which the application's own providers carry too."""
+    detector = getattr(resources, "ServiceInstanceIdResourceDetector", None)
+    return str(detector().detect().attributes[_INSTANCE_ID] if detector else uuid.uuid4())
+
+
+def _reader(exporter: MetricExporter, max_series: int) -> PeriodicExportingMetricReader:
+    options: dict[str, Any] = {"export_interval_millis": math.inf}
+    if _SDK_LIMITS_SERIES:
+        options["cardinality_limits"] = dict.fromkeys((ObservableCounter, Histogram), sdk_limit(max_series))
+    return PeriodicExportingMetricReader(exporter, **options)
+
+
+def _is_worker() -> bool:
+    is_under_gunicorn = os.environ.get("SERVER_SOFTWARE", "").startswith("gunicorn")
+    # By name, because a spawned worker imports the main module before it is told of its parent.
+    return is_under_gunicorn or multiprocessing.current_process().name != "MainProcess"
+
+
+def _variable(name: str) -> str:
+    return typed_text.bare(os.environ.get(name, "")).lower()
+
+
+def metric_pace(export: str) -> Pace:
+    if not (text := _variable("OTEL_METRIC_EXPORT_INTERVAL")):
+        return Pace(_METRIC_INTERVALS[export], _LONGEST_INTERVAL)
+    try:
+        seconds = float(text) / 1000
+    except ValueError:
+        seconds = 0
+    if not seconds > 0:
+        raise ValueError("OTEL_METRIC_EXPORT_INTERVAL must be a number of milliseconds above 0, such as 5000")
+    return Pace(seconds, seconds)
+
+
+def _protocol(signal: str) -> str:
+    for variable in (f"OTEL_EXPORTER_OTLP_{signal}_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL"):
+        if protocol := _variable(variable):
+            if protocol not in _PROTOCOLS:
+                raise ValueError(f"{variable} must be grpc or http/protobuf for export='otlp'")
+            return _PROTOCOLS[protocol]
+    return "http"
+
+
+def _otlp_exporter(signal: str) -> Any:
+    module, name = _OTLP_EXPORTERS[signal]
+    try:
+        package = f"opentelemetry.exporter.otlp.proto.{_protocol(signal)}"
+        return getattr(importlib.import_module(f"{package}.{module}"), name)
+    except ImportError as error:
+        raise ValueError(
+            "export='otlp' needs opentelemetry-exporter-otlp: install otel-cache's otlp extra"
+        ) from error

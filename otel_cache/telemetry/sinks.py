@@ -1,0 +1,145 @@
+"""Finds the providers that a call reports to: the given ones, private ones, or today's global ones."""
+
+import functools
+import threading
+import weakref
+from collections.abc import Callable
+
+from opentelemetry import metrics, trace
+from opentelemetry.metrics import MeterProvider, NoOpMeterProvider
+
+from otel_cache.faults import Guard
+from otel_cache.settings import Settings
+from otel_cache.telemetry import at_exit
+from otel_cache.telemetry.metrics import Metrics
+from otel_cache.telemetry.spans import Spans
+
+_PREPARING = Guard("preparing the providers")
+
+
+def _stands_for_global(provider: MeterProvider) -> bool:
+    """The API itself defines two providers: the no-op, and the one it hands out until a global is set."""
+    is_the_apis = type(provider).__module__.startswith(metrics.__name__)
+    return is_the_apis and not isinstance(provider, NoOpMeterProvider)
+
+
+class Instruments:
+    """A meter accepts an instrument's callback only once, so these outlive `uninstrument()`."""
+
+    def __init__(self) -> None:
+        self._metrics: dict[int, Metrics] = {}  # by id(), because Logfire's provider cannot be hashed
+        self._lock = threading.RLock()
+        self.open_sinks: set[Sinks] = set()
+
+    def of(self, provider: MeterProvider) -> Metrics | None:
+        if isinstance(provider, NoOpMeterProvider) or _stands_for_global(provider):
+            return None  # sums made now would surface later, without their histograms
+        with self._lock:
+            if id(provider) not in self._metrics:
+                self._metrics[id(provider)] = Metrics(provider)
+                weakref.finalize(provider, self._metrics.pop, id(provider)).atexit = False
+            return self._metrics[id(provider)]
+
+    def after_fork(self) -> None:
+        self._lock = threading.RLock()
+        for instruments in list(self._metrics.values()):
+            instruments.reset()
+        for sinks in list(self.open_sinks):
+            sinks.after_fork()
+
+
+class Sinks:
+    def __init__(self, settings: Settings, instruments: Instruments) -> None:
+        self._settings, self._instruments = settings, instruments
+        self._spans: Spans | None = None
+        self._metrics: tuple[MeterProvider, Metrics | None] | None = None
+        self._private = None
+        self.has_recorded = self._has_recorded_on_main_thread = False
+        self._flushing = (threading.Lock(), threading.Lock())
+        if settings.export and (settings.tracer_provider is None or settings.meter_provider is None):
+            from otel_cache.telemetry.export import PrivateProviders  # loads the SDK, which is slow
+
+            self._private = PrivateProviders(settings)
+            self._private.get()  # outside the guard, so that a wrong OTEL_* variable is raised
+        self._prepare()
+        instruments.open_sinks.add(self)
+        at_exit.watch(self)
+
+    def spans(self) -> Spans:
+        """For a call that is about to be recorded."""
+        if not self._has_recorded_on_main_thread and self in self._instruments.open_sinks:
+            self.has_recorded = True
+            self._has_recorded_on_main_thread = threading.current_thread() is threading.main_thread()
+            at_exit.watch(self)
+        return self._current_spans()
+
+    def metrics(self) -> Metrics | None:
+        provider = self._current_meter_provider()
+        cached = self._metrics
+        if cached is None or cached[0] is not provider:
+            cached = self._metrics = provider, self._instruments.of(provider)
+            if cached[1]:
+                cached[1].configure(
+                    max_series=self._settings.max_series, histograms=self._settings.histograms
+                )
+        return cached[1]
+
+    def go_nowhere(self) -> bool:
+        spans = self._current_spans()
+        is_unset = spans.is_global and isinstance(spans.provider, trace.ProxyTracerProvider)
+        return is_unset and self._settings.meter_provider is None and self.metrics() is None
+
+    def flush(self, timeout: float) -> None:
+        """Exports what is waiting, on whichever providers are in use, within `timeout` seconds in all."""
+
+        def flush_one(force_flush: Callable[[int], object], lock: threading.Lock) -> None:
+            # While a Collector is down, later flushes give up here and do not pile up behind the first.
+            if lock.acquire(timeout=timeout):
+                try:
+                    force_flush(int(timeout * 1000))
+                finally:
+                    lock.release()
+
+        timeout = min(max(timeout, 0), threading.TIMEOUT_MAX / 2)
+        providers = (self._current_spans().provider, self._current_meter_provider())
+        jobs = [
+            functools.partial(flush_one, provider.force_flush, lock)
+            for provider, lock in zip(providers, self._flushing, strict=True)
+            if hasattr(provider, "force_flush")
+        ]
+        at_exit.run_within(timeout, jobs)
+
+    def after_fork(self) -> None:
+        self.has_recorded = self._has_recorded_on_main_thread = False
+        self._flushing = (threading.Lock(), threading.Lock())
+        if self._private and self._private.can_build_at_fork:
+            self._prepare()
+
+    def close(self) -> None:
+        self._instruments.open_sinks.discard(self)
+        if self._private:
+            self._private.shut_down()
+        at_exit.unwatch(self)
+
+    def _prepare(self) -> None:
+        """Makes the tracer and the instruments now, so that the first call does not have to."""
+        with _PREPARING:
+            self._current_spans()
+            self.metrics()
+
+    def _current_spans(self) -> Spans:
+        provider, is_private = self._settings.tracer_provider, False
+        if provider is None and self._private:
+            provider, is_private = self._private.get().tracer_provider, True
+        is_global = provider is None
+        if provider is None:
+            provider = trace.get_tracer_provider()
+        if self._spans is None or self._spans.provider is not provider:
+            self._spans = Spans(provider, is_global=is_global, is_private=is_private)
+        return self._spans
+
+    def _current_meter_provider(self) -> MeterProvider:
+        provider = self._settings.meter_provider
+        if provider is None and self._private:
+            return self._private.get().meter_provider
+        return metrics.get_meter_provider() if provider is None or _stands_for_global(provider) else provider
