@@ -2,7 +2,7 @@
 
 import os
 
-import orjson
+import msgspec
 
 from otel_cache.cache.model import PastRequest
 from otel_cache.diagnosis.changes import Change
@@ -28,7 +28,9 @@ def excerpt_of(change: Change, request: PastRequest) -> str | None:
     offset = len(os.path.commonprefix([old, new]))
     lines = [f"was: {_around(old, offset)}", f"now: {_around(new, offset)}"]
     if is_tool:
-        names = dict.fromkeys(tool_name(orjson.loads(text))[:_LONGEST_NAME] for text in (old, new) if text)
+        names = dict.fromkeys(
+            tool_name(msgspec.json.decode(text))[:_LONGEST_NAME] for text in (old, new) if text
+        )
         lines.insert(0, f"tool: {', now '.join(map(_printable, names))}")
     return "\n".join(lines)
 

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any, NamedTuple
 
-import orjson
+import msgspec
 from xxhash import xxh3_64_intdigest, xxh32_intdigest
 
 from otel_cache.sketch.sketch import ANSWER, CALL, INPUT, INSTRUCTION, REASONING, RESULT, TOOL
@@ -38,8 +38,12 @@ Parsed = list[tuple[Block, str]]  # each block with its text, or its JSON
 
 def serialise(value: object) -> bytes:
     try:
-        return orjson.dumps(value, default=_plain_value)
-    except orjson.JSONEncodeError:  # a lone surrogate, a huge integer, or a key that is no string
+        return msgspec.json.encode(value, enc_hook=_plain_value)
+    except (
+        TypeError,
+        ValueError,
+        OverflowError,
+    ):  # a lone surrogate, a huge integer, or a key that is no string
         text = json.dumps(value, default=_plain_value, skipkeys=True, ensure_ascii=False)
         return text.encode(errors="replace")
 
@@ -47,19 +51,19 @@ def serialise(value: object) -> bytes:
 def _plain_value(value: object) -> object:
     if dump := getattr(value, "model_dump", None):
         return dump(exclude_unset=True, warnings=False)
-    if isinstance(value, bytes | bytearray):
-        return xxh3_64_intdigest(value)
+    if isinstance(value, str):  # a subclass
+        return value.encode(errors="replace").decode()
     return type(value).__name__  # never iterated: the SDK may still need it
 
 
 def parse_tool(data: bytes) -> Parsed:
-    tool = orjson.loads(data)
+    tool = msgspec.json.decode(data)
     if mapping(tool).get("defer_loading") or mapping(mapping(tool).get("function")).get("defer_loading"):
         return []  # it is in the request, but not in the prompt
     marker = _take_marker(_nested(tool))
     if not tool:
         return _bare(marker)
-    data = orjson.dumps(tool)
+    data = msgspec.json.encode(tool)
     words = data.translate(None, b"{}[],:").split(b'"')
     unordered, name = sum(map(xxh32_intdigest, words)), xxh32_intdigest(tool_name(tool).encode())
     exact, text = xxh3_64_intdigest(data), data.decode()
@@ -73,11 +77,11 @@ def tool_name(tool: object) -> str:
 
 
 def parse_system(data: bytes) -> Parsed:
-    return _parse_block(orjson.loads(data), INSTRUCTION)
+    return _parse_block(msgspec.json.decode(data), INSTRUCTION)
 
 
 def parse_message(data: bytes, content_key: str) -> Parsed:
-    message = orjson.loads(data)
+    message = msgspec.json.decode(data)
     if not isinstance(message, dict):
         return _parse_block(message, INPUT)
     kind = _kind_of_message(message.pop("role", None), str(message.get("type", "message")))
@@ -117,10 +121,10 @@ def _parse_block(block: Any, kind: int) -> Parsed:
         inner = items(part.get("content"))
         if len(inner) == 1 and (text := _text_of(inner[0])) is not None:
             part["content"] = text
-    kind, data = _kind_of_block(names, kind), orjson.dumps(block)
+    kind, data = _kind_of_block(names, kind), msgspec.json.encode(block)
     exact = content = xxh3_64_intdigest(data, kind)
     if [part.pop(key) for part in parts for key in prompts.ID_KEYS if key in part]:
-        content = xxh3_64_intdigest(orjson.dumps(block), kind)
+        content = xxh3_64_intdigest(msgspec.json.encode(block), kind)
     size, is_opaque = len(data), not prompts.MEDIA_NAMES.isdisjoint(inner_names)
     if is_opaque:
         size = _OPAQUE_SIZE

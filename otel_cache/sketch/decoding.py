@@ -8,7 +8,7 @@ from itertools import accumulate
 from operator import index
 from typing import Any, get_args
 
-import orjson
+import msgspec
 
 from otel_cache.billing.input_prices import InputPrices
 from otel_cache.catalog.cache_rules import DIALECTS, MESSAGES, CacheRules, Storage
@@ -36,10 +36,17 @@ def decode(text: str) -> Exported:
     try:
         if version != str(VERSION):
             raise ValueError(version)
-        (process, sequence), prices, *fields = orjson.loads(payload)
+        (process, sequence), prices, *fields = msgspec.json.decode(payload)
         prices = None if prices is None else InputPrices(*[price / PICO for price in prices])
         return Exported(_checked(_sketch_from(*fields)), index(process), index(sequence), prices)
-    except (ValueError, TypeError, AttributeError, LookupError, ArithmeticError) as error:
+    except (
+        msgspec.DecodeError,
+        ValueError,
+        TypeError,
+        AttributeError,
+        LookupError,
+        ArithmeticError,
+    ) as error:
         raise SketchError(
             "A sketch is damaged. An attribute limit under 2,048 characters may have cut it."
         ) from error
@@ -69,13 +76,13 @@ def _sketch_from(*fields: Any) -> Sketch:
         values[-length:],
         array("Q", accumulate(sizes, initial=0)),
         array("I", accumulate(steps, initial=0)),
-        {index(block): _text_from(orjson.dumps(text)) for block, *text in texts},
+        {index(block): _text_from(msgspec.json.encode(text)) for block, *text in texts},
         {block: Masked(*masked[2 * n : 2 * n + 2]) for n, block in enumerate(volatile_tools)},
         index(tool_count),
         index(head),
         tool_names,
         tool_contents,
-        _ungroup_paths(orjson.dumps(paths)),
+        _ungroup_paths(msgspec.json.encode(paths)),
         sys.intern(messages_path),
         array("I", accumulate(owners)),
         index(last_opaque),
@@ -137,14 +144,14 @@ def _rules_from(storage: Any, dialect: str, *numbers: Any) -> CacheRules:
 def _ungroup_paths(groups: bytes) -> tuple[str, ...]:
     return tuple(
         f"{stem}[{number}]" if numbers else str(stem)
-        for stem, *numbers in orjson.loads(groups)
+        for stem, *numbers in msgspec.json.decode(groups)
         for number in numbers or [None]
     )
 
 
 @functools.lru_cache(maxsize=256)
 def _text_from(fields: bytes) -> TextDigest:
-    length, step, lengths, volatiles, packed = orjson.loads(fields)
+    length, step, lengths, volatiles, packed = msgspec.json.decode(fields)
     hashes = _unpack(packed)
     masked = hashes.pop(0)
     count = index(length) // index(step)

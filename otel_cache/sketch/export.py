@@ -13,7 +13,7 @@ from itertools import groupby
 from operator import sub
 from typing import Any, NamedTuple, TypeVar
 
-import orjson
+import msgspec
 
 from otel_cache.billing.input_prices import InputPrices
 from otel_cache.catalog.cache_rules import CacheRules
@@ -65,7 +65,7 @@ def prefix_hash(sketch: Sketch, key: bytes) -> str | None:
 
 def encode(exported: Exported, key: bytes) -> str | None:
     for allowance in ALLOWANCES:
-        text = f"{VERSION}:{orjson.dumps(_fields(exported, allowance, _keyed_with(key))).decode()}"
+        text = f"{VERSION}:{msgspec.json.encode(_fields(exported, allowance, _keyed_with(key))).decode()}"
         if len(text) <= LONGEST:
             return text
     return None

@@ -2,7 +2,7 @@
 
 import json
 
-import orjson
+import msgspec
 
 # Far above real events and bodies, which can hold several images.
 BUFFER_LIMIT = 64 * 2**20
@@ -66,10 +66,10 @@ class EventSplitter:
 def parse_json(data: bytes | bytearray | str) -> object:
     """None if it is not JSON."""
     try:
-        return orjson.loads(data)
-    except ValueError:
+        return msgspec.json.decode(data)
+    except (ValueError, msgspec.DecodeError, RecursionError):
         pass
-    try:  # half an emoji, NaN or a stray byte is not JSON to orjson, yet SDKs send and accept them
+    try:  # half an emoji, NaN or a stray byte is not JSON to msgspec, yet SDKs send and accept them
         return json.loads(data if isinstance(data, str) else data.decode("utf-8-sig", "replace"))
     except (ValueError, RecursionError):
         return None

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import orjson
+import msgspec
 
 from otel_cache.fleet.inputs.documents import LARGEST_DOCUMENT, TOO_LARGE, is_telemetry
 from otel_cache.fleet.inputs.errors import InputError, OtherKind
@@ -130,6 +130,6 @@ def _indented(opening: bytes, lines: _Texts, name: str) -> bytes:
 
 def _parsed(text: bytes) -> Any:
     try:
-        return orjson.loads(text)
-    except orjson.JSONDecodeError:
+        return msgspec.json.decode(text)
+    except (ValueError, msgspec.DecodeError, RecursionError):
         return None

@@ -7,7 +7,7 @@ import urllib.request
 from collections.abc import Iterator
 from typing import Any
 
-import orjson
+import msgspec
 
 from otel_cache.fleet.inputs.documents import LARGEST_DOCUMENT, TOO_LARGE
 from otel_cache.fleet.inputs.errors import InputError
@@ -50,9 +50,9 @@ class Jaeger:
         try:
             with urllib.request.urlopen(url, timeout=_TIMEOUT) as response:
                 body = response.read(LARGEST_DOCUMENT + 1)
-            return None if len(body) > LARGEST_DOCUMENT else list(orjson.loads(body)["data"] or ())
+            return None if len(body) > LARGEST_DOCUMENT else list(msgspec.json.decode(body)["data"] or ())
         except (OSError, http.client.HTTPException) as error:
             reason = error.reason if type(error) is urllib.error.URLError else error
             raise InputError(f"cannot ask Jaeger at {self._address}: {reason}") from None
-        except (KeyError, TypeError, ValueError):
+        except (KeyError, TypeError, ValueError, msgspec.DecodeError):
             raise InputError(f"{self._address} is not Jaeger. Give the address of its search page.") from None

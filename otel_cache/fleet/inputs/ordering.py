@@ -4,7 +4,7 @@ import sqlite3
 import weakref
 from collections.abc import Iterator
 
-import orjson
+import msgspec
 
 from otel_cache.fleet.inputs.documents import Span
 from otel_cache.report.calls import Service
@@ -32,10 +32,14 @@ class TimeOrdered:
 
     def add(self, span: Span) -> None:
         """Of the spans with one identity, the first is kept."""
-        row = (span.identity, span.start, orjson.dumps((span.duration, *span.service, span.attributes)))
+        row = (
+            span.identity,
+            span.start,
+            msgspec.json.encode((span.duration, *span.service, span.attributes)),
+        )
         self._database.execute("INSERT OR IGNORE INTO spans VALUES (?, ?, ?)", row)
 
     def __iter__(self) -> Iterator[Span]:
         for identity, start, rest in self._database.execute("SELECT * FROM spans ORDER BY start, rowid"):
-            duration, name, version, attributes = orjson.loads(rest)
+            duration, name, version, attributes = msgspec.json.decode(rest)
             yield Span(identity, start, duration, Service(name, version), attributes)

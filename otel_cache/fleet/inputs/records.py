@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, get_args
 
-import orjson
+import msgspec
 
 from otel_cache.fleet.inputs.documents import Span
 from otel_cache.records.miss import Hint, Miss, Reason
@@ -41,7 +41,9 @@ class _Attributes:
 
     def texts(self, key: str) -> tuple[str, ...]:
         value = self._get(key) or ()
-        return tuple(map(str, orjson.loads(value) if isinstance(value, str) else value))  # Jaeger's arrays
+        return tuple(
+            map(str, msgspec.json.decode(value) if isinstance(value, str) else value)
+        )  # Jaeger's arrays
 
     def labels(self) -> Labels:
         pairs = ((name, self._get(name)) for name in self.texts("otel_cache.labels"))
