@@ -120,6 +120,8 @@ def _record(exchange: Exchange, usage: Usage, outcome: Outcome, bill: Bill) -> C
         provider_reason=reply.provider_reason,
         span_labels=exchange.span_labels,
         code=exchange.code,
+        agent=exchange.agent,
+        framework=exchange.framework,
         conversation_id=reply.conversation_id,
         request_service_tier=reply.asked_tier if is_openai and reply.asked_tier != "auto" else None,
         response_service_tier=reply.service_tier if is_openai else None,

@@ -13,6 +13,8 @@ class Origin(NamedTuple):
     labels: Labels
     span_labels: Labels
     code: CodeLocation | None
+    agent: str | None
+    framework: str | None
     completion_window: str | None
     asked_tier: str | None
     asked_lifetime: str | None
@@ -25,6 +27,8 @@ class Origin(NamedTuple):
             order.labels,
             order.span_labels,
             order.code,
+            order.agent,
+            order.framework,
             order.reply.completion_window,
             order.reply.asked_tier,
             order.reply.asked_lifetime,
@@ -41,4 +45,6 @@ class Origin(NamedTuple):
             labels=self.labels,
             span_labels=self.span_labels,
             code=self.code,
+            agent=self.agent,
+            framework=self.framework,
         )

@@ -42,6 +42,8 @@ class Exchange:
     duration: float = 0.0
     time_to_first_chunk: float | None = None
     error_type: str | None = None
+    agent: str | None = None
+    framework: str | None = None
 
 
 def port_of(scheme: str, port: int | None) -> int:

@@ -25,6 +25,14 @@ class CodeLocation(NamedTuple):
     line: int
 
 
+def agent_of(labels: Labels, named_by_framework: str | None, code: CodeLocation | None) -> str | None:
+    """The name of the agent that made a call. `labels` has those of both kinds."""
+    for key in ("agent", "feature"):
+        if name := str(labels.get(key, "")):
+            return name
+    return named_by_framework or (code.function if code else None)
+
+
 class CallRecord(NamedTuple):
     """One billed response or failed call. It holds no prompt, completion or credential."""
 
@@ -58,6 +66,8 @@ class CallRecord(NamedTuple):
     conversation_id: str | None = None
     request_service_tier: str | None = None
     response_service_tier: str | None = None
+    agent: str | None = None  # see `agent_of`
+    framework: str | None = None  # the one that built the request
 
     @property
     def savings(self) -> float | None:

@@ -52,6 +52,8 @@ class Call:
             caller.code,
             time.time(),
             self.reply,
+            agent=caller.agent,
+            framework=caller.framework,
         )
         self._started = self.last_heard = time.perf_counter()
         self._reader = BodyReader(wire, self.reply)

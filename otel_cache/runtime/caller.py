@@ -8,6 +8,7 @@ from opentelemetry import context as otel_context
 from opentelemetry.instrumentation.utils import is_instrumentation_enabled
 
 from otel_cache.labelling import current_labels, label_value
+from otel_cache.records.record import agent_of
 from otel_cache.runtime.awaiters import current_task
 from otel_cache.runtime.listener import Capture
 from otel_cache.runtime.process import PROCESS, Runtime
@@ -55,6 +56,8 @@ class Caller:
         self.is_captured = bool(captures)
         self.listeners = (*[capture.listener for capture in captures], *PROCESS.observers)
         self.code = runtime.locator.locate()
+        self.agent = agent_of({**self.labels, **self.span_labels}, None, self.code)
+        self.framework: str | None = None
 
 
 def current_caller() -> Caller | None:

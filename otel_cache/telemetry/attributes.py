@@ -20,6 +20,8 @@ SERVER_PORT = "server.port"
 ERROR_TYPE = "error.type"
 OUTCOME = "otel_cache.outcome"
 COST_SOURCE = "otel_cache.cost.source"
+AGENT = "otel_cache.agent"
+FRAMEWORK = "otel_cache.framework"
 MISS_REASON = "otel_cache.miss.reason"
 
 USAGE_PREFIX = "gen_ai.usage."
@@ -81,6 +83,8 @@ def result_attributes(record: CallRecord) -> Attributes:
         "otel_cache.prefix.hash": record.prefix_hash,
         "otel_cache.sketch": record.sketch,
         "otel_cache.labels": tuple(record.labels) or None,
+        AGENT: record.agent,
+        FRAMEWORK: record.framework,
         "otel_cache.miss.provider_reason": record.provider_reason,
         CONVERSATION_ID: None if CONVERSATION_ID in record.span_labels else record.conversation_id,
         "openai.request.service_tier": record.request_service_tier,

@@ -1,3 +1,5 @@
+import pytest
+
 from otel_cache.fleet.inputs.documents import Span
 from otel_cache.fleet.inputs.records import record_of
 from otel_cache.fleet.verdicts import better_verdict
@@ -27,12 +29,23 @@ def test_a_record_comes_back_from_its_span():
         miss=Miss("system_changed", "system[0]", 64, "timestamp", 500, 0.5, ("expired",), 600.0),
         code=CodeLocation("app.reply", "app.py", 7),
         sketch="1:[]",
+        agent="planner",
+        framework="langchain",
     )
     request = request_attributes(
         sent.operation, sent.provider, sent.request_model, sent.server_address, sent.server_port, sent.stream
     )
     attributes = {**request, **sent.labels, **result_attributes(sent), "llm.system": "another tracer's"}
     assert record_of(Span("id", sent.start_time, sent.duration, Service(), attributes)) == sent
+
+
+@pytest.mark.parametrize(
+    ("labels", "agent"),
+    [({"feature": "chat", "agent": "title"}, "title"), ({"feature": 7}, "7"), ({"agent": ""}, "app.reply")],
+)
+def test_a_span_without_an_agent_takes_it_from_its_labels_or_its_function(labels, agent):
+    attributes = labels | result_attributes(record(code=CodeLocation("app.reply", "app.py", 7)))
+    assert record_of(Span("id", 1.8e9, 1.0, Service(), attributes)).agent == agent
 
 
 def test_the_fleet_names_the_cause_and_a_process_adds_its_detail():

@@ -51,6 +51,16 @@ def test_span_labels_reach_no_metric(otel):
     assert point.attributes.keys() & {"feature", "user", "gen_ai.conversation.id"} == {"feature"}
 
 
+def test_the_agent_is_a_label_or_else_the_function_and_reaches_no_metric(otel):
+    call()
+    with otel_cache.labels(feature="search"):
+        call()
+        with otel_cache.span_labels(agent="ranker"):
+            call()
+    assert otel.values("otel_cache.agent") == [f"{__name__}.call", "search", "ranker"]
+    assert not any("otel_cache.agent" in point.attributes for point in otel.points("otel_cache.calls"))
+
+
 def test_a_capture_hears_its_own_tasks_and_threads_only():
     async def work(name, go):
         await go.wait()

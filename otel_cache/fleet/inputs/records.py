@@ -8,7 +8,7 @@ import msgspec
 
 from otel_cache.fleet.inputs.documents import Span
 from otel_cache.records.miss import Hint, Miss, Reason
-from otel_cache.records.record import CONVERSATION_ID, CallRecord, CodeLocation, Labels, LabelValue
+from otel_cache.records.record import CONVERSATION_ID, CallRecord, CodeLocation, Labels, LabelValue, agent_of
 from otel_cache.records.usage import LIFETIMES, Outcome, Usage
 from otel_cache.telemetry import attributes as names
 
@@ -55,6 +55,7 @@ def record_of(span: Span) -> CallRecord:
     if outcome not in _OUTCOMES or not 0 <= span.start < _LAST_TIME:
         raise ValueError(outcome)
     function, file = found.text("code.function.name"), found.text("code.file.path")
+    code = CodeLocation(function, file, found.count("code.line.number") or 0) if function and file else None
     return CallRecord(
         operation=found.text(names.OPERATION) or "chat",
         provider=found.text(names.PROVIDER) or "unknown",
@@ -79,9 +80,10 @@ def record_of(span: Span) -> CallRecord:
         miss=_miss(found, span.attributes),
         provider_reason=None,
         cost_missing=found.texts("otel_cache.cost.missing"),
-        code=CodeLocation(function, file, found.count("code.line.number") or 0)
-        if function and file
-        else None,
+        code=code,
+        # Spans of 0.2.0 have no agent. Labels of both kinds are attributes under their own names.
+        agent=found.text(names.AGENT) or agent_of(span.attributes, None, code),
+        framework=found.text(names.FRAMEWORK),
         sketch=found.text("otel_cache.sketch"),
         conversation_id=found.text(CONVERSATION_ID),
     )
