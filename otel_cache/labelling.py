@@ -4,13 +4,14 @@ import functools
 import inspect
 import math
 import re
-from collections.abc import AsyncGenerator, Callable, Generator
+from collections.abc import Callable
 from contextvars import ContextVar
 from enum import Enum
 from typing import Any, NamedTuple, TypeVar, cast
 
 import wrapt
 
+from otel_cache.carrying import carry
 from otel_cache.faults import Guard, warn_once
 from otel_cache.records.record import CONVERSATION_ID, Labels, LabelValue
 
@@ -124,11 +125,7 @@ class span_labels(_Block):
 
 def with_current_labels(result: Any) -> Any:
     """Generators and coroutines run later, in their consumer's context. This takes the labels along."""
-    if inspect.isgenerator(result):
-        return _drive(result, _level.get())
-    if inspect.isasyncgen(result):
-        return _drive_async(result, _level.get())
-    return _await(result, CarriedLabels()) if inspect.iscoroutine(result) else result
+    return carry(_level, result)
 
 
 class CarriedLabels:
@@ -143,48 +140,3 @@ class CarriedLabels:
 
     def __exit__(self, *_error: object) -> None:
         _level.set(self._outer)
-
-
-# These two run for each chunk of a stream, so they swap the labels without a call of their own.
-def _drive(generator: Any, own: _Level) -> Generator[Any, Any, Any]:
-    resume, value = generator.send, None
-    while True:
-        if (outer := _level.get()) is not own:
-            _level.set(own)
-        try:
-            item = resume(value)
-        except StopIteration as stop:
-            return stop.value
-        finally:
-            # An exception kept here would hold this frame, and so the generator's connection, in a cycle.
-            value = None
-            if (own := _level.get()) is not outer:
-                _level.set(outer)
-        try:
-            resume, value = generator.send, (yield item)
-        except BaseException as error:
-            resume, value = generator.throw, error
-
-
-async def _drive_async(generator: Any, own: _Level) -> AsyncGenerator[Any, Any]:
-    resume, value = generator.asend, None
-    while True:
-        if (outer := _level.get()) is not own:
-            _level.set(own)
-        try:
-            item = await resume(value)
-        except StopAsyncIteration:
-            return
-        finally:
-            value = None
-            if (own := _level.get()) is not outer:
-                _level.set(outer)
-        try:
-            resume, value = generator.asend, (yield item)
-        except BaseException as error:
-            resume, value = generator.athrow, error
-
-
-async def _await(coroutine: Any, carried: CarriedLabels) -> Any:
-    with carried:
-        return await coroutine

@@ -5,6 +5,7 @@ from otel_cache.intercept import (
     bedrock,
     dspy,
     gemini_live,
+    hand_overs,
     httpx_client,
     official_sdks,
     openai_websockets,
@@ -27,4 +28,4 @@ CLIENT_SEAMS = tuple(
     )
     for seam in module.SEAMS
 )
-PATCHER = Patcher((*CLIENT_SEAMS, *thread_pools.SEAMS))
+PATCHER = Patcher((*CLIENT_SEAMS, *thread_pools.SEAMS, *hand_overs.SEAMS))

@@ -28,7 +28,7 @@ class CodeLocation(NamedTuple):
 def agent_of(labels: Labels, named_by_framework: str | None, code: CodeLocation | None) -> str | None:
     """The name of the agent that made a call. `labels` has those of both kinds."""
     for key in ("agent", "feature"):
-        if name := str(labels.get(key, "")):
+        if key in labels and (name := str(labels[key])):
             return name
     return named_by_framework or (code.function if code else None)
 

@@ -1,15 +1,15 @@
-"""The frames that wait for the current asyncio task. A stack ends where its task began."""
+"""The frames that wait for a call. A stack ends where its asyncio task began, and its awaiters go on."""
 
 import asyncio
 import contextlib
 import gc
 import inspect
-import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from types import FrameType
 from typing import Any
 
 _MOST_FUTURES = 32  # between a call and the application; a graph of chains has about ten
+_AWAITS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _STEP_TYPES = ("async_generator_asend", "anext_awaitable", "coroutine_wrapper")
 _SCHEDULERS = ("asyncio", "anyio")
 
@@ -21,26 +21,37 @@ def current_task() -> asyncio.Task[Any] | None:
         return None
 
 
-def running_frames(task: asyncio.Task[Any]) -> list[FrameType]:
-    """The current task's part of the stack, the innermost first. What is beyond it runs the loop."""
-    # Without the caller's own frame, which would be in a cycle with this list and keep the whole stack alive.
-    first, frames = next(_suspended_frames(task.get_coro()), None), [sys._getframe(2)]
-    while frames[-1] is not first and (frame := frames[-1].f_back):
-        frames.append(frame)
-    return frames
+def waiting_frames(frame: FrameType | None) -> Iterator[FrameType]:
+    """The nearest first. What runs the event loop is among them only if the loop runs for this call."""
+    while frame and not frame.f_code.co_flags & _AWAITS:
+        yield frame
+        frame = frame.f_back
+    is_waiting = True
+    if frame and (task := current_task()):
+        first = next(_suspended_frames(task.get_coro()), None)
+        frames: list[FrameType] = []
+        while frame and first not in frames[-1:]:
+            yield frame
+            frames.append(frame)
+            frame = frame.f_back
+        is_waiting = yield from _awaiting_frames(task, frames)
+    # An eager task's first step runs above the coroutine that started it, and others above the loop's `_run`.
+    while frame and (is_waiting or frame.f_code.co_name != "_run"):
+        if is_waiting or frame.f_code.co_flags & _AWAITS:
+            yield frame
+        frame = frame.f_back
 
 
-def awaiting_frames(future: Any, frames: list[FrameType], beyond: FrameType | None) -> Iterator[FrameType]:
-    """The nearest first, from a task with these frames. `beyond` comes last, if its loop runs for them."""
+def _awaiting_frames(future: Any, frames: list[FrameType]) -> Generator[FrameType, None, bool]:
+    """From a task with these frames. Returns whether the loop runs until the last of them is done."""
     for _ in range(_MOST_FUTURES):
         callbacks = [callback for callback, _context in future._callbacks or ()]
         future = next(filter(None, (_completed_by(callback, frames) for callback in callbacks)), None)
         if future is None:
-            if beyond and any("run_until_complete" in getattr(one, "__qualname__", "") for one in callbacks):
-                yield beyond
-            return
+            return any("run_until_complete" in getattr(one, "__qualname__", "") for one in callbacks)
         if isinstance(future, asyncio.Task):
             yield from (frames := _frames_of(future))
+    return False
 
 
 def package_of(frame: FrameType) -> str:

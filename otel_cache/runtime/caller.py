@@ -3,15 +3,17 @@
 import threading
 from contextvars import ContextVar
 
-from opentelemetry import baggage
+from opentelemetry import baggage, trace
 from opentelemetry import context as otel_context
 from opentelemetry.instrumentation.utils import is_instrumentation_enabled
 
 from otel_cache.labelling import current_labels, label_value
 from otel_cache.records.record import agent_of
 from otel_cache.runtime.awaiters import current_task
+from otel_cache.runtime.frameworks import stable_name
 from otel_cache.runtime.listener import Capture
 from otel_cache.runtime.process import PROCESS, Runtime
+from otel_cache.telemetry.attributes import OPERATION
 from otel_cache.telemetry.host import Host
 
 
@@ -55,9 +57,23 @@ class Caller:
         captures = current_captures()
         self.is_captured = bool(captures)
         self.listeners = (*[capture.listener for capture in captures], *PROCESS.observers)
-        self.code = runtime.locator.locate()
-        self.agent = agent_of({**self.labels, **self.span_labels}, None, self.code)
-        self.framework: str | None = None
+        self.code, self.framework, named = runtime.locator.locate()
+        if named is None:
+            named = _agent_of_span(trace.get_current_span(self.context), runtime)
+        both = {**self.labels, **self.span_labels} if self.span_labels else self.labels
+        self.agent = agent_of(both, named, self.code)
+
+
+def _agent_of_span(span: trace.Span, runtime: Runtime) -> str | None:
+    if span is trace.INVALID_SPAN or runtime.has_seen_sampling:
+        return None
+    # A span that is left out has no attributes, so one agent would go by two names.
+    if (identity := span.get_span_context()).is_valid and not identity.trace_flags.sampled:
+        runtime.has_seen_sampling = True
+    attributes = getattr(span, "attributes", None) or {}
+    if attributes.get(OPERATION) == "execute_tool":  # a tool's own call is not its agent's
+        return None
+    return stable_name(attributes.get("gen_ai.agent.name") or attributes.get("agent.name"))
 
 
 def current_caller() -> Caller | None:

@@ -1,71 +1,111 @@
-"""Finds the application's line that made a call."""
+"""Finds where a call comes from: the application's line, the framework, and the framework's agent."""
 
-import inspect
 import os
 import sys
 import sysconfig
-from types import FrameType
+from collections.abc import Callable
+from contextvars import ContextVar
+from types import CodeType, FrameType, FunctionType
+from typing import Any, NamedTuple
 
 from otel_cache.faults import Guard
 from otel_cache.records.record import CodeLocation
-from otel_cache.runtime.awaiters import awaiting_frames, current_task, package_of, running_frames
+from otel_cache.runtime.awaiters import package_of, waiting_frames
+from otel_cache.runtime.frameworks import CARRIERS, agent_in, framework_of
 from otel_cache.wire.fields import name
 
 _INSTALLED = tuple(f"{os.sep}{folder}{os.sep}" for folder in ("site-packages", "dist-packages"))
 _PYTHONS_OWN = ("<frozen ", *(sysconfig.get_path(kind) + os.sep for kind in ("stdlib", "scripts")))
-_US = os.path.dirname(os.path.dirname(__file__)) + os.sep
-# A blocking line that calls one of these only starts the loop or the server in which the call was made.
+# A line that calls one of these only starts the server or the worker in which the call was made.
 _RUNNERS = frozenset(
-    {"asyncio", "uvloop", "anyio", "trio", "multiprocessing", "runpy", "click"}
-    | {"uvicorn", "gunicorn", "hypercorn", "granian", "celery"}
+    {"trio", "multiprocessing", "runpy", "click", "uvicorn", "gunicorn", "hypercorn", "granian", "celery"}
 )
 # A launcher's names, where one switches us on for an application.
 _LAUNCHERS = ("__main__", "sitecustomize", "importlib")
-_MOST_FILES = 10_000
-_AWAITS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+# Whose a file is, if not a framework's.
+_LIBRARY, _APPLICATION, _RUNNER, _POOL = "a library", "the application", "a runner", "a pool's job"
+_MOST_KEPT = 10_000
 _LOCATING = Guard("looking for the line that made a call")
+
+
+class Source(NamedTuple):
+    code: CodeLocation | None = None
+    framework: str | None = None
+    agent: str | None = None  # the framework's name for it; see `agent_in`
+
+
+_UNKNOWN = Source()
+# Of the place where a framework handed work to the task or thread that we are in.
+handed_over: ContextVar[Source] = ContextVar("otel_cache.source", default=_UNKNOWN)
+
+
+def run_pool_job(source: Source, job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """`source` is read from this frame. A variable of the context would be hidden by a job's own context."""
+    return job(*args, **kwargs)
 
 
 class CodeLocator:
     def __init__(self, application: str | None) -> None:
         """The package `application` counts as the application even where it is installed like a library."""
         self._application = None if application in _LAUNCHERS else application
-        self._is_own_file: dict[str, bool] = {}
+        self._owners = {run_pool_job.__code__.co_filename: _POOL}  # by file
+        # Hashing code is slow, and holding it keeps its id from being used again.
+        self._lines: dict[tuple[int, int], tuple[CodeLocation, CodeType]] = {}
 
-    def locate(self) -> CodeLocation | None:
+    def locate(self) -> Source:
         with _LOCATING:
-            frame = self._nearest()
-            return frame and _location_of(frame)
-        return None
+            framework = agent = None
+            for frame in waiting_frames(sys._getframe(1)):
+                owner = self._owners.get(frame.f_code.co_filename) or self._owner_of(frame)
+                if owner is _LIBRARY:
+                    continue
+                if owner is _APPLICATION:
+                    return Source(self._line_of(frame), framework, agent)
+                if owner is _POOL:
+                    return _continued(frame.f_locals["source"], framework, agent)
+                if owner is _RUNNER:
+                    break
+                if framework in CARRIERS:
+                    framework = owner
+                if agent is None and owner == framework:
+                    agent = agent_in(frame, owner)
+            # Any task inherits the context, so only the same framework's frames show whose work this is.
+            source = handed_over.get()
+            return _continued(source if source.framework == framework else _UNKNOWN, framework, agent)
+        return _UNKNOWN
 
-    def _nearest(self) -> FrameType | None:
-        frame = self._on_the_stack()
-        if (frame and frame.f_code.co_flags & _AWAITS) or (task := current_task()) is None:
-            return frame
-        if frame in (running := running_frames(task)):
-            return frame
-        return next(filter(self._is_own, awaiting_frames(task, running, beyond=frame)), None)
+    def is_applications(self, job: object) -> bool:
+        return type(job) is FunctionType and self._owners.get(job.__code__.co_filename) is _APPLICATION
 
-    def _on_the_stack(self) -> FrameType | None:
-        inner: FrameType = sys._getframe()
-        while (frame := inner.f_back) is not None:
-            # Most frames are of libraries that are known, and are passed without a call.
-            if self._is_own_file.get(frame.f_code.co_filename, True) and self._is_own(frame):
-                return frame if frame.f_code.co_flags & _AWAITS or package_of(inner) not in _RUNNERS else None
-            inner = frame
-        return None
+    def _owner_of(self, frame: FrameType) -> str:
+        file, package = frame.f_code.co_filename, package_of(frame)
+        if getattr(sys, "frozen", False):  # a bundle's paths are all alike
+            is_library = package != "__main__"
+        else:
+            is_library = file.startswith(_PYTHONS_OWN) or any(folder in file for folder in _INSTALLED)
+        if package == self._application or not (is_library or package == "otel_cache"):
+            owner = _APPLICATION
+        else:
+            module = str(frame.f_globals.get("__name__"))
+            owner = _RUNNER if package in _RUNNERS else framework_of(module) or _LIBRARY
+        if len(self._owners) < _MOST_KEPT:
+            self._owners[file] = owner
+        return owner
 
-    def _is_own(self, frame: FrameType) -> bool:
-        file = frame.f_code.co_filename
-        if file in self._is_own_file:
-            return self._is_own_file[file]
-        is_library = file.startswith((_US, *_PYTHONS_OWN)) or any(folder in file for folder in _INSTALLED)
-        is_own = not is_library or package_of(frame) == self._application
-        if len(self._is_own_file) < _MOST_FILES:
-            self._is_own_file[file] = is_own
-        return is_own
+    def _line_of(self, frame: FrameType) -> CodeLocation:
+        code = frame.f_code
+        if known := self._lines.get(key := (id(code), frame.f_lasti)):
+            return known[0]
+        function = f"{frame.f_globals.get('__name__', '')}.{code.co_qualname}"
+        line = CodeLocation(name(function) or "", name(code.co_filename) or "", frame.f_lineno or 0)
+        if len(self._lines) < _MOST_KEPT:
+            self._lines[key] = line, code
+        return line
 
 
-def _location_of(frame: FrameType) -> CodeLocation:
-    function = f"{frame.f_globals.get('__name__', '')}.{frame.f_code.co_qualname}"
-    return CodeLocation(name(function) or "", name(frame.f_code.co_filename) or "", frame.f_lineno or 0)
+def _continued(earlier: Source, framework: str | None, agent: str | None) -> Source:
+    """Joins what was found before work was handed over to what has been found since."""
+    if framework in CARRIERS:
+        framework = earlier.framework or framework
+    is_same_agent = agent is None and framework == earlier.framework
+    return Source(earlier.code, framework, earlier.agent if is_same_agent else agent)

@@ -30,6 +30,7 @@ class Runtime:
         self.diagnoser = Diagnoser(settings.hash_key, names_causes=settings.diagnose)
         self.stream_usage = StreamUsage(settings.stream_usage)
         self.locator = CodeLocator(application)
+        self.has_seen_sampling = False
         self.has_seen_a_call = False
 
     def after_fork(self) -> None:

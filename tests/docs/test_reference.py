@@ -91,7 +91,8 @@ def everything(otel, monkeypatch):
 
 def test_span_attributes(everything):
     documented = set().union(*(names(row[0]) for row in table("telemetry.md", "Attributes")))
-    assert {name for span in everything.spans for name in span.attributes} - {"feature"} == documented
+    exported = {name for span in everything.spans for name in span.attributes} - {"feature"}
+    assert exported == documented - {"otel_cache.framework"}  # tests/routes has the frameworks
 
 
 def test_metrics(everything):

@@ -7,13 +7,17 @@ import pytest
 pytest.register_assert_rewrite("tests.routes.driving")
 
 _NO_TELEMETRY_OR_DOWNLOADS = {
+    "AGNO_TELEMETRY": "false",
     "CREWAI_DISABLE_TELEMETRY": "true",
     "CREWAI_DISABLE_TRACKING": "true",
     "CREWAI_DISABLE_VERSION_CHECK": "true",
     "CREWAI_TRACING_ENABLED": "false",
+    "DO_NOT_TRACK": "1",
+    "HAYSTACK_TELEMETRY_ENABLED": "False",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
     "NO_GCE_CHECK": "true",
+    "PYDANTIC_AI_NO_BANNER": "1",
 }
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import contextvars
 import functools
 import gc
 import os
@@ -13,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 import anyio
 import openai
 import pytest
+from opentelemetry import trace
 from opentelemetry.trace import SpanKind
 
 import otel_cache
@@ -90,10 +92,53 @@ def test_the_span_names_the_applications_line(otel):
     assert otel.span["code.function.name"].endswith(".test_the_span_names_the_applications_line")
 
 
-def test_a_task_with_none_of_the_application_in_it_names_no_line(otel):
+def test_the_line_that_runs_a_loop_for_the_call_is_named(otel):
     client = clients.openai(Server(as_json(answers.chat())), is_async=True)
     asyncio.run(client.chat.completions.create(**CHAT))
+    assert otel.span["code.line.number"] == sys._getframe().f_lineno - 1
+
+
+def test_a_pools_job_takes_the_line_that_submitted_it(otel):
+    create = clients.openai(Server(as_json(answers.chat()))).chat.completions.create
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(create, **CHAT)
+        pool.submit(contextvars.copy_context().run, create, **CHAT)
+        asyncio.run(asyncio.to_thread(pool.submit, create, **CHAT))
+        line = sys._getframe().f_lineno
+    assert otel.values("code.line.number") == [line - 3, line - 2, line - 1]
+
+
+def test_a_loop_in_a_pool_does_not_lend_its_line_to_other_work(otel):
+    loop = asyncio.new_event_loop()
+    with ThreadPoolExecutor(1) as pool, contextlib.closing(loop):
+        running = pool.submit(loop.run_forever)
+        asyncio.run_coroutine_threadsafe(starter()(), loop).result()
+        loop.call_soon_threadsafe(loop.stop)
+        running.result()
     assert "code.file.path" not in otel.span
+
+
+def test_a_pools_job_gets_its_arguments_whatever_they_are_called(otel):
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(dict, source=1, job=2, fn=3).result() == {"source": 1, "job": 2, "fn": 3}
+
+
+def test_a_frozen_application_is_told_from_its_libraries_by_name():
+    run_python(
+        """
+        import sys
+        from testbed import answers, clients, server, telemetry
+        sys.frozen = True
+        otel = telemetry.Telemetry().instrument()
+        client = clients.openai(server.Server(answers.as_json(answers.chat())))
+        library = {"__name__": "library"}
+        source = "def ask(client): client.chat.completions.create(model='m', messages=[])"
+        exec(compile(source, "library.py", "exec"), library)
+        def answer(): library["ask"](client)
+        answer()
+        assert otel.span["code.function.name"] == "__main__.answer"
+        """
+    )
 
 
 async def by_gather(start):
@@ -261,6 +306,32 @@ def span_above(otel, attributes, kind=SpanKind.CLIENT):
     return otel.tracer_provider.get_tracer("other").start_as_current_span(
         "above", kind=kind, attributes=attributes
     )
+
+
+@pytest.mark.parametrize(
+    ("attributes", "agent"),
+    [
+        ({"gen_ai.agent.name": "tier1 support"}, "tier1 support"),
+        ({"agent.name": "planner"}, "planner"),
+        ({"gen_ai.agent.name": "Strands Agents"}, None),
+        ({"gen_ai.agent.name": "worker-7"}, None),
+        ({"gen_ai.agent.name": "run 9f3c2a1b"}, None),
+        ({"gen_ai.agent.name": "planner", "gen_ai.operation.name": "execute_tool"}, None),
+    ],
+)
+def test_the_current_span_names_the_agent_if_the_name_can_be_relied_on(attributes, agent, otel):
+    with span_above(otel, attributes, SpanKind.INTERNAL):
+        call()
+    assert otel.spans[0].attributes["otel_cache.agent"] == (agent or f"{__name__}.call")
+
+
+def test_spans_name_no_agent_once_some_are_left_out(otel):
+    with otel_cache.capture() as calls:
+        with trace.use_span(trace.NonRecordingSpan(trace.SpanContext(1, 1, is_remote=True))):
+            call()
+        with span_above(otel, {"gen_ai.agent.name": "planner"}, SpanKind.INTERNAL):
+            call()
+    assert [record.agent for record in calls] == [f"{__name__}.call"] * 2
 
 
 @pytest.mark.parametrize(
