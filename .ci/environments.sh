@@ -71,7 +71,8 @@ beside() {
 routes() {
     source .ci/llama.sh
     install 3.11 . -r .ci/groups/routes.txt
-    EXPECT_GROUP=routes run tests/routes tests/sdks/test_seams.py tests/sdks/test_http_clients.py
+    EXPECT_GROUP=routes run tests/routes tests/sdks/test_seams.py tests/sdks/test_http_clients.py \
+        tests/sdks/test_differential.py
     install 3.11 . -r .ci/groups/routes-pinned.txt
     EXPECT_GROUP=routes-pinned run tests/routes
 }

@@ -54,11 +54,11 @@ def _aws_session(key):
     return boto3.Session(aws_access_key_id=key, aws_secret_access_key=key, region_name="us-east-1")
 
 
-def bedrock(server, key=KEY, service="bedrock-runtime"):
+def bedrock(server, key=KEY, service="bedrock-runtime", attempts=1):
     from botocore.config import Config
 
     client = _aws_session(key).client(
-        service, config=Config(retries={"total_max_attempts": 1}, parameter_validation=False)
+        service, config=Config(retries={"total_max_attempts": attempts}, parameter_validation=False)
     )
     client.meta.events.register("before-send", server.send_aws)
     return client

@@ -15,5 +15,7 @@ _client = Server(
 def call(model=answers.GPT, stream=False):
     """Returns the lines of the answer."""
     body = {"model": model, "messages": clients.HI, "stream": stream}
+    if stream:
+        body["stream_options"] = {"include_usage": True}
     request = _client.build_request("POST", "https://api.openai.com/v1/chat/completions", json=body)
     return _client.send(request, stream=stream).iter_lines()

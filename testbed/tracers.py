@@ -5,12 +5,15 @@ import importlib
 import json
 import os
 import sys
+import time
 
 from opentelemetry import metrics, trace
 
 import otel_cache
 from otel_cache.intercept import taps
+from testbed import answers, clients
 from testbed.programs import HANG
+from testbed.server import Server
 from testbed.telemetry import INPUT, INPUT_COUNTER, OUTCOME, Telemetry
 from testbed.ways import WAYS
 
@@ -46,6 +49,34 @@ def start(family, **providers):
         getattr(importlib.import_module(module), name)().instrument(**providers, skip_dep_check=True)
 
 
+def _sums(otel):
+    counts = [
+        next((s.attributes[name] for name in INPUT_NAMES if name in s.attributes), 0) for s in otel.spans
+    ]
+    return counts, sum(filter(None, [value for name in OUR_COUNTS for value in otel.values(name)]))
+
+
+def retrieve_twice():
+    family, (is_ours_on, was_created_here) = sys.argv[1], map(json.loads, sys.argv[2:])
+    otel = Telemetry()
+    trace.set_tracer_provider(otel.tracer_provider)
+    start(family)
+    if is_ours_on:
+        otel_cache.instrument()
+    queued = [answers.as_json(answers.response(background=True, status="queued", usage=None))]
+    server = Server(
+        *queued * was_created_here,
+        answers.as_json(answers.response(background=True, created_at=int(time.time()))),
+    )
+    responses = clients.openai(server).responses
+    if was_created_here:
+        responses.create(model=answers.GPT, input="Hello", background=True)
+    for _ in range(2):
+        responses.retrieve("resp_1")
+    counts, ours = _sums(otel)
+    print(json.dumps({"spans": sum(counts), "ours": ours}))
+
+
 def main():
     family, order = sys.argv[1:]
     taps.USAGE_PATIENCE = HANG
@@ -69,16 +100,13 @@ def main():
             except Exception as raised:
                 error = repr(raised)[:200]
             otel_cache.flush(HANG)
-            counts = [
-                next((s.attributes[name] for name in INPUT_NAMES if name in s.attributes), 0)
-                for s in otel.spans
-            ]
+            counts, ours = _sums(otel)
             results[way.name] = {
                 "error": error,
                 "billed": 2000 * way.billed,
                 "metric": otel.total(INPUT_COUNTER) - before,
                 "spans": sum(counts),
-                "ours": sum(filter(None, [value for name in OUR_COUNTS for value in otel.values(name)])),
+                "ours": ours,
                 "span_count": len(counts),
                 "with_usage": sum(map(bool, counts)),
                 "with_outcome": sum(map(bool, otel.values(OUTCOME))),

@@ -85,5 +85,8 @@ class Provider:
     needs_stream_options: bool = False
     """A Chat stream has usage only with `stream_options.include_usage`, and it always accepts that."""
 
+    streams_usage_unasked: bool = False
+    """Its Chat streams always have usage, which is therefore the application's to keep."""
+
     probe: Preset | None = None
     """None when the probe treats it like any server."""

@@ -152,6 +152,7 @@ PROVIDERS = (
     Provider(
         name="mistral",
         hosts=("api.mistral.ai", "api.*.mistral.ai", "codestral.mistral.ai"),
+        streams_usage_unasked=True,
         prices="mistral",
         rules=cache_rules.MISTRAL,
         closed_models=re.compile(
@@ -172,6 +173,7 @@ PROVIDERS = (
     Provider(
         name="deepseek",
         hosts=("api.deepseek.com",),
+        streams_usage_unasked=True,
         prices="deepseek",
         rules=cache_rules.DEEPSEEK,
         probe=Preset(
@@ -277,6 +279,7 @@ PROVIDERS = (
     Provider(
         name="groq",
         hosts=("api.groq.com",),
+        streams_usage_unasked=True,
         prices="groq",
         rules=cache_rules.GROQ,
         probe=Preset(
@@ -287,9 +290,16 @@ PROVIDERS = (
             model="openai/gpt-oss-20b",
         ),
     ),
-    Provider(name="perplexity", hosts=("api.perplexity.ai",), prices="perplexity"),
+    Provider(
+        name="perplexity", hosts=("api.perplexity.ai",), prices="perplexity", streams_usage_unasked=True
+    ),
     Provider(name="cohere", hosts=("api.cohere.com", "api.cohere.ai"), prices="cohere"),
-    Provider(name="together", hosts=("api.together.xyz", "api.together.ai"), prices="together"),
+    Provider(
+        name="together",
+        hosts=("api.together.xyz", "api.together.ai"),
+        prices="together",
+        streams_usage_unasked=True,
+    ),
     Provider(name="fireworks", hosts=("api.fireworks.ai",), prices="fireworks"),
     Provider(name="cerebras", hosts=("api.cerebras.ai",), prices="cerebras"),
     Provider(name="ollama", hosts=("ollama.com",)),
@@ -297,6 +307,7 @@ PROVIDERS = (
     Provider(
         name="openrouter",
         hosts=("openrouter.ai", "*.openrouter.ai"),
+        streams_usage_unasked=True,
         prices="openrouter",
         rules=cache_rules.OPENROUTER,
         probe=Preset(

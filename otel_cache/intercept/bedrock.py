@@ -4,8 +4,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from otel_cache.faults import Guard
+from otel_cache.intercept.failures import may_be_billed
 from otel_cache.intercept.patching import Seam, argument
-from otel_cache.intercept.sending import Sending
+from otel_cache.intercept.sending import Sending, current_sending
 from otel_cache.intercept.urllib3_body import RawTap
 from otel_cache.intercept.watcher import Watcher
 from otel_cache.records.exchange import Request, port_of
@@ -70,7 +71,7 @@ def _make_api_call(wrapped: Any, client: Any, args: tuple[Any, ...], kwargs: dic
         action = _ACTIONS.get(argument(args, kwargs, 0, "operation_name"))
         request = action and _describe(client, action, argument(args, kwargs, 1, "api_params"))
         if request and (caller := current_caller()):
-            sending = Sending(Call(caller, request), None)
+            sending = Sending(Call(caller, request))
     if sending is None:
         return wrapped(*args, **kwargs)
     with sending:
@@ -78,7 +79,18 @@ def _make_api_call(wrapped: Any, client: Any, args: tuple[Any, ...], kwargs: dic
     return sending.answered(200, _tap, response)  # botocore raises for any other
 
 
+def _needs_retry(wrapped: Any, _endpoint: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    will_retry, sending = wrapped(*args, **kwargs), current_sending()
+    if will_retry and sending and sending.call.exchange.request.sdk == "botocore":
+        with _DESCRIBING:
+            failure = argument(args, kwargs, 4, "caught_exception")
+            failure = failure or str(argument(args, kwargs, 3, "response")[0].status_code)
+            sending.call.has_lost_attempt |= may_be_billed(failure)
+    return will_retry
+
+
 SEAMS = (
+    Seam("botocore", ("botocore.endpoint",), {"Endpoint": {"_needs_retry": _needs_retry}}),
     Seam(
         "botocore",
         ("botocore.client",),

@@ -10,135 +10,101 @@ import sys
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from otel_cache.faults import Guard
+from otel_cache.intercept.httpx_asking import asking_for, content_decoder, decoded_pieces
 from otel_cache.intercept.patching import Seam, Wrapper, argument
 from otel_cache.intercept.scope import current_scope
-from otel_cache.intercept.sending import Outgoing, Sending, begin
+from otel_cache.intercept.sending import ROUTING, Outgoing, Sending, begin, current_sending
 from otel_cache.intercept.taps import AsyncBody, BlockingBody, Tap
-from otel_cache.intercept.watcher import Decoder, Watcher
+from otel_cache.intercept.watcher import Watcher
 from otel_cache.wire.routes import Match, find_route
-
-_ROUTING = Guard("reading a request's path")
-_BODY_HEADERS = ("content-length", "content-encoding")
 
 
 def _route(request: Any) -> Match | None:
-    with _ROUTING:
+    with ROUTING:
         return find_route(request.method, request.url.path)
     return None
 
 
-def _begin(match: Match, httpx: Any, request: Any) -> Sending | None:
+def _begin(match: Match, httpx: Any, client: Any, request: Any) -> Sending | None:
     try:
         content = request.content
     except httpx.RequestNotRead:
         content = None
-    return begin(match, content, _describe, request, content or b"")
+    goes_to_app = hasattr(getattr(client, "_transport", None), "app")
+    sending = begin(
+        match, content, lambda: _describe(request, content), can_ask=True, goes_to_app=goes_to_app
+    )
+    if sending and sending.asking:
+        sending.sender = client, request.stream
+    return sending
 
 
-def _describe(request: Any, content: bytes) -> Outgoing:
+def _describe(request: Any, content: bytes | None) -> Outgoing:
     url = request.url
     query, headers = url.query.decode("latin-1"), dict(request.headers.items())
-    return Outgoing(url.scheme, url.host, url.port, url.path, query, headers, content)
-
-
-def _with_content(httpx: Any, request: Any, content: bytes) -> Any:
-    headers = [(name, value) for name, value in request.headers.raw if name.lower() != b"content-length"]
-    return httpx.Request(
-        request.method, request.url, headers=headers, content=content, extensions=request.extensions
-    )
+    return Outgoing(url.scheme, url.host, url.port, url.path, query, headers, content or b"")
 
 
 def _send(package: str) -> Wrapper:
-    def wrapper(wrapped: Any, _client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def wrapper(wrapped: Any, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         httpx, request = sys.modules[package], argument(args, kwargs, 0, "request")
         match = _route(request)
-        if match is None or (sending := _begin(match, httpx, request)) is None:
+        if match is None or (sending := _begin(match, httpx, client, request)) is None:
             return wrapped(*args, **kwargs)
-        options = {name: value for name, value in kwargs.items() if name != "request"}
-        response = sending.send(
-            lambda: wrapped(*args, **kwargs),
-            lambda content: wrapped(_with_content(httpx, request, content), **options),
-        )
-        return _answered(sending, httpx, request, response)
+        with sending:
+            response = wrapped(*args, **kwargs)
+        return sending.answered(response.status_code, functools.partial(_tap, httpx), response)
 
     return wrapper
 
 
 def _send_async(package: str) -> Wrapper:
-    async def watch(match: Match, send: Any, request: Any, options: dict[str, Any]) -> Any:
+    async def watch(match: Match, client: Any, request: Any, send: Any) -> Any:
         httpx = sys.modules[package]
-        if (sending := _begin(match, httpx, request)) is None:
-            return await send(request, **options)
-        response = await sending.send_async(
-            lambda: send(request, **options),
-            lambda content: send(_with_content(httpx, request, content), **options),
-        )
-        return _answered(sending, httpx, request, response)
+        if (sending := _begin(match, httpx, client, request)) is None:
+            return await send()
+        with sending:
+            response = await send()
+        return sending.answered(response.status_code, functools.partial(_tap, httpx), response)
 
-    def wrapper(wrapped: Any, _client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def wrapper(wrapped: Any, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         request = argument(args, kwargs, 0, "request")
         if (match := _route(request)) is None:
             return wrapped(*args, **kwargs)
-        return watch(
-            match, wrapped, request, {name: value for name, value in kwargs.items() if name != "request"}
-        )
+        return watch(match, client, request, functools.partial(wrapped, *args, **kwargs))
 
     return wrapper
 
 
-def _answered(sending: Sending, httpx: Any, request: Any, response: Any) -> Any:
-    if sending.asking and not response.history:
-        response.request = request
-    return sending.answered(response.status_code, functools.partial(_tap, httpx), response)
+def _choose_transport(package: str) -> Wrapper:
+    def wrapper(wrapped: Any, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        transport, sending = wrapped(*args, **kwargs), current_sending()
+        if sending and sending.target and sending.asking and sending.sender[0] is client:
+            httpx = sys.modules[package]
+            return asking_for(httpx)(httpx, transport, sending, sending.target)
+        return transport
+
+    return wrapper
 
 
 def _tap(httpx: Any, watcher: Watcher, response: Any) -> Any:
     headers = dict(response.headers.items())
     watcher.call.hear_headers(headers)
     try:
-        content = response.content
+        watcher.see_whole(response.content)
     except httpx.ResponseNotRead:
-        pass
-    else:
-        shown = watcher.see_whole(content)
-        return _with_body(httpx, response, shown) if watcher.hides_usage else response
-    decoding = None
-    if encoding := headers.get("content-encoding"):
-        decoding = httpx.Response(200, headers={"content-encoding": encoding}, stream=response.stream)
-        decoding.request = response.request
-    tap = _StreamTap(response.stream, watcher, response.extensions)
-    if watcher.hides_usage:  # the application then gets fewer bytes, decoded, and may pass the headers on
-        tap._self_decoding = decoding
-        for name in _BODY_HEADERS:
-            response.headers.pop(name, None)
-    elif decoding:
-        watcher.decoder = _pieces(decoding._get_content_decoder().decode)
-    response.stream = tap
+        if encoding := headers.get("content-encoding"):
+            decode = content_decoder(httpx, encoding).decode
+            watcher.decoder = lambda chunk: decoded_pieces(decode(chunk))
+        response.stream = _StreamTap(response.stream, watcher, response.extensions)
     return response
 
 
-def _pieces(decode: Any) -> Decoder:
-    """httpx returns bytes, and httpx2 yields them."""
-    return lambda chunk: [decoded] if isinstance(decoded := decode(chunk), bytes) else decoded
-
-
-def _with_body(httpx: Any, response: Any, body: bytes) -> Any:
-    headers = [(name, value) for name, value in response.headers.multi_items() if name not in _BODY_HEADERS]
-    rebuilt = httpx.Response(response.status_code, headers=headers, content=body, request=response.request)
-    for name in ("extensions", "history", "default_encoding", "elapsed"):
-        try:
-            setattr(rebuilt, name, getattr(response, name))
-        except RuntimeError:  # a transport that reads the body itself leaves `elapsed` unset
-            continue
-    return rebuilt
-
-
 def _interrupt(stream: Any, extensions: Any) -> None:
-    # Other requests share an HTTP/2 connection.
-    if extensions.get("http_version") == b"HTTP/1.1" and (network := extensions.get("network_stream")):
+    if network := extensions.get("network_stream"):
         network.get_extra_info("socket").shutdown(socket.SHUT_RDWR)
-    stream.close()
+    else:
+        stream.close()
 
 
 class _StreamTap(Tap):
@@ -146,19 +112,16 @@ class _StreamTap(Tap):
 
     def __init__(self, stream: Any, watcher: Watcher, extensions: Any) -> None:
         super().__init__(stream, watcher)
-        self._self_decoding: Any = None
-        self._self_async = AsyncBody(watcher, lambda: stream.aclose())
-        self._self_blocking = BlockingBody(
-            watcher, lambda: stream.close(), lambda: _interrupt(stream, extensions)
-        )
+        is_shared = extensions.get("http_version") == b"HTTP/2"  # other requests use its socket
+        interrupt = None if is_shared else functools.partial(_interrupt, stream, extensions)
+        self._self_async = AsyncBody(watcher, lambda: stream.aclose(), reads_ahead=not is_shared)
+        self._self_blocking = BlockingBody(watcher, lambda: stream.close(), interrupt)
 
     def __iter__(self) -> Iterator[bytes]:
-        decoding = self._self_decoding
-        return self._self_blocking.chunks(decoding.iter_bytes() if decoding else iter(self.__wrapped__))
+        return self._self_blocking.chunks(iter(self.__wrapped__))
 
     def __aiter__(self) -> AsyncIterator[bytes]:
-        decoding = self._self_decoding
-        return self._self_async.chunks(decoding.aiter_bytes() if decoding else aiter(self.__wrapped__))
+        return self._self_async.chunks(aiter(self.__wrapped__))
 
     def close(self) -> None:
         self._self_blocking.close()
@@ -182,8 +145,10 @@ def _seams(package: str) -> Iterator[Seam]:
     wrappers = {"Client": _send(package), "AsyncClient": _send_async(package)}
     at_send = {owner: {"send": watch} for owner, watch in wrappers.items()}
     beneath = {owner: {"_send_handling_auth": _for_mistral(watch)} for owner, watch in wrappers.items()}
+    above_transport = {owner: {"_transport_for_url": _choose_transport(package)} for owner in wrappers}
     yield Seam(package, (package,), at_send, required_in=package)
     yield Seam(package, (package,), beneath)
+    yield Seam(package, (package,), above_transport)
 
 
 SEAMS = (*_seams("httpx"), *_seams("httpx2"))

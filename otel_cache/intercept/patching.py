@@ -1,9 +1,11 @@
 """Wraps methods as their modules are imported, and takes the wrappers off again."""
 
+import copy
 import functools
 import importlib.metadata
 import importlib.util
 import inspect
+import pkgutil
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -38,6 +40,29 @@ def argument(args: tuple[Any, ...], kwargs: Mapping[str, Any], position: int, na
     return args[position] if len(args) > position else kwargs.get(name)
 
 
+class _Method(wrapt.BoundFunctionWrapper):  # type: ignore[type-arg]
+    """It pickles and copies as the method does, as when `Pool.map` is given `session.send`."""
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        if self._self_instance is not None:
+            return getattr, (self._self_instance, self.__name__)
+        return pkgutil.resolve_name, (f"{self.__module__}:{self.__qualname__}",)
+
+    def __copy__(self) -> Any:
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        instance = self._self_instance
+        return self if instance is None else getattr(copy.deepcopy(instance, memo), self.__name__)
+
+
+class _Function(wrapt.FunctionWrapper):  # type: ignore[type-arg]
+    __bound_function_wrapper__ = _Method
+
+
+_WRAPPERS = (wrapt.FunctionWrapper, _Function)
+
+
 class _Patch:
     """Goes beneath other tracers' wrappers. Their spans are then current when ours runs, and their
     `uninstrument()`, which takes off the outermost wrapper, takes off their own."""
@@ -46,12 +71,13 @@ class _Patch:
 
     def __init__(self, owner: type, name: str, wrapper: Wrapper) -> None:
         self._owner, self._name, self._is_live = owner, name, True
+        self.target = owner, name, wrapper
         self._is_inherited = name not in vars(owner)
         outer, original = None, inspect.getattr_static(owner, name)
-        while not self._is_inherited and type(original) is wrapt.FunctionWrapper:
+        while not self._is_inherited and type(original) in _WRAPPERS:
             outer, original = original, original.__wrapped__
         # Another tracer may keep a reference to this wrapper, so it can also be switched off.
-        self._ours: Any = wrapt.FunctionWrapper(original, wrapper, enabled=lambda: self._is_live)
+        self._ours: Any = _Function(original, wrapper, enabled=lambda: self._is_live)
         self._link(outer, self._ours)
         if outer is None and any(key.startswith(_PEERS_MARK) for key in getattr(original, "__dict__", ())):
             self._stay_when_unwrapped(original, wrapper)
@@ -67,7 +93,7 @@ class _Patch:
         def method(instance: Any, *args: Any, **kwargs: Any) -> Any:
             return ours.__get__(instance, self._owner)(*args, **kwargs)
 
-        self._ours = wrapt.FunctionWrapper(theirs.__wrapped__, wrapper, enabled=lambda: self._is_live)
+        self._ours = _Function(theirs.__wrapped__, wrapper, enabled=lambda: self._is_live)
         method.__wrapped__, self._in_front_of = self._ours, (method, theirs)
         self._link(None, method)
 
@@ -77,7 +103,7 @@ class _Patch:
         current: Any = vars(self._owner).get(self._name)
         if self._in_front_of and current is self._in_front_of[0]:
             self._link(None, self._in_front_of[1])
-        while current is not self._ours and type(current) is wrapt.FunctionWrapper:
+        while current is not self._ours and type(current) in _WRAPPERS:
             outer, current = current, current.__wrapped__
         if current is self._ours:
             if outer is None and self._is_inherited:
@@ -114,6 +140,14 @@ class Patcher:
                 for patch in patches:
                     patch.remove()
             self._patches.clear()
+
+    def patch_again(self, owner: type, name: str) -> None:
+        """A test's mock that stood there when we patched has taken our wrapper away with it."""
+        with PROCESS.lock:
+            for patches in self._patches.values():
+                if lost := next((patch for patch in patches if patch.target[:2] == (owner, name)), None):
+                    patches.remove(lost)
+                    patches.append(_Patch(*lost.target))
 
     def _imported(self, module: ModuleType) -> None:
         self._awaited.discard(module.__name__)

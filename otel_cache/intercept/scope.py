@@ -6,7 +6,9 @@ from contextvars import ContextVar
 from typing import Any
 
 from otel_cache.faults import Guard
+from otel_cache.intercept.failures import may_be_billed
 from otel_cache.intercept.patching import Wrapper
+from otel_cache.records.exchange import Request
 from otel_cache.runtime.call import Call
 from otel_cache.runtime.caller import Caller, current_caller
 from otel_cache.runtime.process import PROCESS
@@ -19,6 +21,7 @@ _current: ContextVar["Scope | None"] = ContextVar("otel_cache.scope", default=No
 class Scope:
     body: Json | None = None  # of the next request, before it was serialised, which saves parsing it
     is_open = False
+    _latest: Call | None = None
 
     def __init__(self, caller: Caller, sdk: str, vendor: str) -> None:
         self.caller, self.sdk, self.vendor = caller, sdk, vendor
@@ -28,7 +31,8 @@ class Scope:
         self.is_open, self._token = True, _current.set(self)
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
-        self.is_open, self.body = False, None  # a task that began inside may keep this scope in its context
+        # A task that began inside may keep this scope in its context.
+        self.is_open, self.body, self._latest = False, None, None
         if not isinstance(error, GeneratorExit):  # a dropped coroutine is in another context
             _current.reset(self._token)
         while self._failed:
@@ -42,14 +46,19 @@ class Scope:
         else:
             call.end(failure)
 
-    def take_retry(self, model: str | None) -> Call | None:
-        """The call that a new request for `model` tries again. One for another model is a fallback."""
+    def call_for(self, request: Request, goes_to_app: bool) -> Call:
+        """A request for the model that has just failed is a retry. One for another model is a fallback."""
         while self._failed:
             call, failure = self._failed.pop()
-            if call.exchange.request.model == model:
+            if call.exchange.request.model == request.model:
+                call.has_lost_attempt |= may_be_billed(failure)
+                call.is_asked = False
                 return call
             call.end(failure)
-        return None
+        earlier, self._latest = self._latest, Call(self.caller, request, goes_to_app)
+        # An attempt whose body broke off has ended already.
+        self._latest.has_lost_attempt = bool(earlier and earlier.has_broken_off)
+        return self._latest
 
 
 def current_scope() -> Scope | None:

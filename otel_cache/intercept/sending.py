@@ -1,9 +1,12 @@
 """What every HTTP client does around a request that may be a model call."""
 
 import contextlib
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+import sys
+from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any, NamedTuple
+from urllib.parse import unquote, urlsplit
 
 from opentelemetry import context as otel_context
 
@@ -21,11 +24,13 @@ from otel_cache.wire.base import Route
 from otel_cache.wire.credentials import credentials
 from otel_cache.wire.fields import Json, mapping, name
 from otel_cache.wire.prompts import CACHE_HEADERS
-from otel_cache.wire.routes import Match
+from otel_cache.wire.routes import Match, find_route, path_of
 from otel_cache.wire.sse import BUFFER_LIMIT, parse_json
 
+ROUTING = Guard("reading a request's path")
 _DESCRIBING = Guard("reading a request")
 _TAPPING = Guard("tapping a response")
+_LITELLM_CLIENT = "litellm.llms.custom_httpx.http_handler"
 _JSON_START = 64  # characters of white space before it, at most
 _current: ContextVar["Sending | None"] = ContextVar("otel_cache.sending", default=None)
 
@@ -39,48 +44,82 @@ class Outgoing(NamedTuple):
     path: str  # decoded
     query: str
     headers: Mapping[str, str]  # by lower-cased name
-    content: bytes  # see `in_memory`
+    content: bytes
+
+    @classmethod
+    def to(cls, address: str, headers: Iterable[tuple[str, object]], body: object) -> "Outgoing":
+        """A body that is a file or an iterator is the client's to read, and gives nothing."""
+        url, content = urlsplit(address), body.encode(errors="replace") if isinstance(body, str) else body
+        content = content if isinstance(content, bytes) else b""
+        return cls(
+            url.scheme, url.hostname, url.port, unquote(url.path), url.query, by_name(headers), content
+        )
+
+
+def by_name(headers: Iterable[tuple[str, object]]) -> dict[str, str]:
+    return {name.lower(): str(value) for name, value in headers}
+
+
+def begin_plain(request: Any, headers: Callable[[], Iterable[tuple[str, object]]]) -> "Sending | None":
+    """For a client whose request has `method`, `url` and `body`."""
+    with ROUTING:
+        if match := find_route(request.method, path_of(request.url)):
+            return begin(match, request.body, lambda: Outgoing.to(request.url, headers(), request.body))
+    return None
 
 
 def begin(
-    match: Match, payload: object, describe: Callable[..., Outgoing], *arguments: Any
+    match: Match,
+    payload: object,
+    describe: Callable[[], Outgoing],
+    *,
+    can_ask: bool = False,
+    goes_to_app: bool = False,
 ) -> "Sending | None":
     """None where the request is no model call, or one that a seam above this one has begun.
 
     `payload` is the body as the client holds it. Most other traffic is turned away by that alone.
+    `goes_to_app` says that an ASGI or WSGI application in this process answers, which may be a gateway.
     """
     with _DESCRIBING:
-        scope, above = current_scope(), _current.get()
+        scope, above = current_scope(), current_sending()
+        if above and above.scope_around is scope:
+            if not above.goes_to_app:
+                return None
+            scope = None  # it belongs to the application's caller
         runtime = scope.caller.runtime if scope else PROCESS.runtime
         if runtime is None or not (
             scope or (runtime.settings.http and _may_hold_prompt(match.route, payload))
         ):
             return None
-        if above is not None and above.is_under_way and above.scope is scope:
-            return None
-        outgoing = describe(*arguments)
+        outgoing = describe()
         request = _model_call(match, outgoing, scope, runtime)
         caller = request and (scope.caller if scope else current_caller())
         if not (request and caller):
             return None
-        target = None
+        target = asking = None
         if request.route.format.name in ("chat", "completions") and asked_usage.may_ask(request.body):
-            target = runtime.stream_usage.target(request, outgoing.query)
-        asking = asked_usage.asking(outgoing.content) if target and target.asks and outgoing.content else None
-        call = (scope and scope.take_retry(request.model)) or Call(caller, request)
-        return Sending(call, scope, target, asking)
+            can_ask = can_ask and bool(outgoing.content) and (request.sdk == "openai" or _is_from_litellm())
+            target = runtime.stream_usage.target(request, outgoing.query, can_ask=can_ask)
+            asking = asked_usage.asking(outgoing.content) if target.asks else None
+        if above and above.goes_to_app:
+            above.call.is_relayed = True
+        call = scope.call_for(request, goes_to_app) if scope else Call(caller, request, goes_to_app)
+        return Sending(call, scope, target, asking, goes_to_app)
     return None
 
 
-def in_memory(payload: object) -> bytes:
-    """A body that is bytes or text. A file or an iterator is the client's to read, and gives nothing."""
-    return (
-        payload.encode(errors="replace")
-        if isinstance(payload, str)
-        else payload
-        if isinstance(payload, bytes)
-        else b""
-    )
+def current_sending() -> "Sending | None":
+    sending = _current.get()
+    return sending if sending and sending.is_under_way else None
+
+
+def _is_from_litellm() -> bool:
+    """Its own routes use httpx with no SDK above, and only its own parser reads their streams."""
+    frame = sys._getframe().f_back if _LITELLM_CLIENT in sys.modules else None
+    while frame is not None and frame.f_globals.get("__name__") != _LITELLM_CLIENT:
+        frame = frame.f_back
+    return frame is not None
 
 
 def _may_hold_prompt(route: Route, payload: object) -> bool:
@@ -147,22 +186,21 @@ def _is_stream(outgoing: Outgoing, body: Json, by_default: bool) -> bool:
     )
 
 
+@dataclass(eq=False)
 class Sending:
-    """One request in flight. Inside it, the call's span is current and the seams beneath stand aside.
+    """One request in flight. Inside it, the call's span is current and the seams beneath stand aside."""
 
-    While `asking` is set, it is the body to send in place of the application's.
-    """
-
-    is_under_way = False
-    _was_refused = False
-
-    def __init__(
-        self, call: Call, scope: Scope | None, target: Target | None = None, asking: bytes | None = None
-    ) -> None:
-        self.call, self.scope, self._target, self.asking = call, scope, target, asking
+    call: Call
+    scope: Scope | None = None
+    target: Target | None = None
+    asking: bytes | None = None  # the body to send in place of the application's, until that is refused
+    goes_to_app: bool = False
+    sender: tuple[Any, Any] = (None, None)  # the client that is to ask, and the body that it was given
+    is_under_way: bool = False
+    scope_around: Scope | None = None  # a request beneath it is a call only in a scope of its own
 
     def __enter__(self) -> None:
-        self.is_under_way = True
+        self.is_under_way, self.scope_around = True, current_scope()
         self._tokens = _current.set(self), self.call.context and otel_context.attach(self.call.context)
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
@@ -174,53 +212,17 @@ class Sending:
         if error is not None:
             self._fail(error)
 
-    def send(self, own: Callable[[], Any], changed: Callable[[bytes], Any]) -> Any:
-        """`changed` sends `asking`. If there is none, or it is refused, `own` sends the original."""
-        with self:
-            if self.asking:
-                with self._catching_refusal():
-                    response = changed(self.asking)
-                    if not self._is_refusal(response):
-                        return response
-                    response.close()
-            return own()
-
-    async def send_async(
-        self, own: Callable[[], Awaitable[Any]], changed: Callable[[bytes], Awaitable[Any]]
-    ) -> Any:
-        with self:
-            if self.asking:
-                with self._catching_refusal():
-                    response = await changed(self.asking)
-                    if not self._is_refusal(response):
-                        return response
-                    await response.aclose() if hasattr(response, "aclose") else response.close()
-            return await own()
-
-    @contextlib.contextmanager
-    def _catching_refusal(self) -> Iterator[None]:
-        """A client can be set to raise for a status."""
-        try:
-            yield
-        except Exception as error:
-            if not self._is_refusal(getattr(error, "response", error)):
-                raise
-
-    def _is_refusal(self, answer: object) -> bool:
-        status = getattr(answer, "status_code", None) or getattr(answer, "status", None)
-        if self._target and isinstance(status, int) and self._target.is_refusal(status):
-            self._was_refused, self.asking = True, None
-        return self.asking is None
+    def resumed(self) -> contextlib.AbstractContextManager[None]:
+        """For one more request while the body is read, which a response hook does inside the first."""
+        return contextlib.nullcontext() if self.is_under_way else self
 
     def answered(self, status: int, tap: Callable[[Watcher, Any], Any], response: Any) -> Any:
         """Returns what the application gets. `tap` gives the watcher the body, now or as it is read."""
         if not 200 <= status < 300:
             self._fail(str(status))
             return response
-        if self._target and self._was_refused:
-            self._target.stop_asking()
         with _TAPPING:
-            return tap(Watcher(self.call, self._target, was_asked=self.asking is not None), response)
+            return tap(Watcher(self.call, self.target), response)
         self.call.end()
         return response
 

@@ -17,8 +17,9 @@ class RawTap(Tap):
         # A reader that knows the length makes no last, empty read.
         self._self_unread = int(length) if length.isdecimal() and "content-encoding" not in headers else -1
         self._self_decoder = decoder_for(headers.get("content-encoding"))
-        self._self_can_resume, self._self_surplus = can_resume, b""
-        self._self_body = BlockingBody(watcher, raw.close, getattr(raw, "shutdown", lambda: None))
+        self._self_can_resume = can_resume
+        # Before urllib3 2.3, nothing can interrupt a read.
+        self._self_body = BlockingBody(watcher, raw.close, getattr(raw, "shutdown", None))
 
     def stream(self, amt: int | None = _CHUNK_SIZE, decode_content: bool | None = None) -> Iterator[bytes]:
         self._note_decoding(decode_content)
@@ -74,6 +75,11 @@ class RawTap(Tap):
     def close(self) -> None:
         self._self_body.close()
 
+    def release_conn(self) -> None:
+        """requests calls it right after `close`. The pool must not get a connection that is being read."""
+        if release := getattr(self.__wrapped__, "release_conn", None):
+            self._self_body.after_reading_on(release)
+
     def _note_decoding(self, decode_content: bool | None) -> None:
         decodes = (
             getattr(self.__wrapped__, "decode_content", False) if decode_content is None else decode_content
@@ -89,23 +95,20 @@ class RawTap(Tap):
         *,
         reads_all: bool,
     ) -> bytes:
-        """Hiding usage can leave nothing of a read, or release more than was asked for."""
-        watcher, shown = self._self_watcher, self._self_surplus
+        watcher = self._self_watcher
         self._note_decoding(decode_content)
-        options = more if decode_content is None else {**more, "decode_content": decode_content}
-        while reads_all or not shown:
-            try:
-                data = read(amt, **options)
-            except BaseException as error:
-                watcher.call.end(error)
-                raise
-            shown += watcher.see(data) if data else b""
-            is_last = reads_all or (not data and amt != 0)
+        try:
+            data: bytes = (
+                read(amt, **more)
+                if decode_content is None
+                else read(amt, decode_content=decode_content, **more)
+            )
+        except BaseException as error:
+            watcher.call.end(error)
+            raise
+        if data:
+            watcher.see(data)
             self._self_unread -= len(data)
-            if is_last or self._self_unread == 0:
-                shown += watcher.see_end()
-            if is_last or not data:
-                break
-        limit = len(shown) if amt is None or amt < 0 else amt
-        self._self_surplus = shown[limit:]
-        return shown[:limit]
+        if reads_all or (not data and amt != 0) or self._self_unread == 0:
+            watcher.see_end()
+        return data

@@ -1,4 +1,4 @@
-"""Follows a response body as the application reads it, on any client."""
+"""Follows a response body as the application reads it, on any client. It changes nothing."""
 
 import zlib
 from collections.abc import Callable, Iterable
@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from otel_cache.faults import is_from_signal_handler
 from otel_cache.runtime.call import Call
 from otel_cache.runtime.stream_usage import Target
-from otel_cache.wire.asked_usage import UsageFilter
+from otel_cache.wire.asked_usage import Survey
 
 Decoder = Callable[[bytes], Iterable[bytes]]
 
@@ -17,45 +17,42 @@ class Watcher:
     decoder: Decoder | None = None  # for a body that the application takes compressed
     room = 0  # how many of the next chunks need not pass through `see`, as `Call.hear` describes
 
-    def __init__(self, call: Call, target: Target | None = None, *, was_asked: bool = False) -> None:
-        self.call, self._target, self.hides_usage = call, target, was_asked
-        self._filter = (
-            UsageFilter(sends_none_unasked=target.sends_none_unasked) if target and was_asked else None
-        )
+    def __init__(self, call: Call, target: Target | None = None) -> None:
+        """`target` learns from a chat stream for which the application has not asked for usage."""
+        self.call, self._target = call, target
+        self._survey = Survey() if target and target.may_ask and not target.needs_asking else None
 
-    def see(self, chunk: bytes) -> bytes:
-        """Returns what the application gets of it."""
-        call, shown = self.call, chunk
+    def see(self, chunk: bytes) -> None:
+        call = self.call
         if self.decoder is not None:
-            self._hear_compressed(self.decoder, chunk)
-        elif self._filter is None:
-            self.room = call.hear(chunk)
+            self._see_compressed(self.decoder, chunk)
         else:
-            call.hear(chunk)
-            shown = self._filter.feed(chunk)
-        if self._target is not None and (call.reply.is_exhausted or call.reply.error_type):
-            self._learn()
-        return shown
+            if self._survey is not None:
+                self._survey.feed(chunk)
+            self.room = call.hear(chunk)
+        if self._target is not None and (call.reply.has_finished or call.reply.error_type):
+            self._teach()
 
-    def see_end(self) -> bytes:
-        """Returns what `see` has held back."""
+    def see_end(self) -> None:
         self.call.reply.is_exhausted = True
         self.call.end()
-        self._learn()
-        return self._filter.finish() if self._filter else b""
+        self._teach()
 
-    def see_whole(self, body: bytes) -> bytes:
+    def see_whole(self, body: bytes) -> None:
+        if self._survey is not None:
+            self._survey.feed(body)
         self.call.hear_body(body)
-        return (self._filter.feed(body) if self._filter else body) + self.see_end()
+        self.see_end()
 
-    def _learn(self) -> None:
-        target, self._target = self._target, None
-        if target is not None:
-            target.note_stream(self.call.reply, was_asked=self.hides_usage)
+    def _teach(self) -> None:
+        if self._target is not None:
+            self._target.note_stream(self.call.reply, self._survey, was_asked=self.call.is_asked)
 
-    def _hear_compressed(self, decoder: Decoder, chunk: bytes) -> None:
+    def _see_compressed(self, decoder: Decoder, chunk: bytes) -> None:
         try:
             for piece in () if self.call.reply.is_unreadable else decoder(chunk):
+                if self._survey is not None:
+                    self._survey.feed(piece)
                 self.call.hear(piece)
         except Exception as error:  # the application's own decoder is about to raise it too
             if is_from_signal_handler(error):

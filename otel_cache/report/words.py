@@ -81,8 +81,8 @@ def limits(report: Report) -> list[str]:
     if total.silent_streams:
         sentences.append(
             f"{plural(total.silent_streams, 'stream')} ended without usage. Read streams to their end, and"
-            " list any host that accepts include_usage in stream_usage (OTEL_CACHE_STREAM_USAGE), so that"
-            " its first chat stream counts too."
+            " add stream_options.include_usage to chat requests. Under the OpenAI SDK or LiteLLM, listing the"
+            " host in stream_usage (OTEL_CACHE_STREAM_USAGE) does that from the first stream."
         )
     if report.seen is not None and report.seen < ALL_SEEN:
         sentences.append(

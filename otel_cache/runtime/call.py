@@ -36,11 +36,16 @@ class Call:
 
     context: Context | None = None  # to make current while the request is sent
     kept_alive: object = None  # what the garbage collector must leave alone until the call ends
+    is_asked = False  # the answer is to a request that we have made ask for usage
+    has_lost_attempt = False  # an earlier attempt got no answer, and may have been billed too
+    has_broken_off = False  # its answer began, and an exception came before any usage
+    is_relayed = False  # a gateway in this process passed it on, and the gateway's calls count instead
     _span: CallSpan | None = None
     _attempt: Attempt | None = None
     _first_chunk: float | None = None
+    _has_headers = False
 
-    def __init__(self, caller: Caller, request: Request) -> None:
+    def __init__(self, caller: Caller, request: Request, may_be_relayed: bool = False) -> None:
         runtime, wire = caller.runtime, request.route.format
         self._caller, self.reply = caller, Reply()
         self.exchange = Exchange(
@@ -66,10 +71,15 @@ class Call:
                 self._attempt = runtime.diagnoser.begin(
                     request, self.exchange, time.monotonic(), show_text=show_text
                 )
-        if runtime.sinks is not None and not request.route.retrieval:
+        if runtime.sinks is not None:
             with _STARTING, PROCESS.fork_gate:
                 self._span = CallSpan(runtime.sinks.spans(), self.exchange, caller.context)
-                caller.host = self._span.start(caller.host, self._end_with_host)
+                if request.route.retrieval:
+                    self._span.put_off()
+                else:
+                    caller.host = self._span.start(
+                        caller.host, self._end_with_host, is_sure=not may_be_relayed
+                    )
                 self.context = self._span.context_for_children
         PROCESS.open_calls[self] = None
         PROCESS.finalizers.start()
@@ -83,6 +93,7 @@ class Call:
 
     def hear_headers(self, headers: Mapping[str, str]) -> None:
         """By lower-cased name."""
+        self._has_headers = True
         self.touch()
         with _READING:
             wire_headers.absorb(self.reply, headers)
@@ -148,7 +159,7 @@ class Call:
         if isinstance(error, GeneratorExit):  # its coroutine or generator is being collected
             PROCESS.finalizers.put(self.end)
             return
-        if PROCESS.open_calls.pop(self, False) is False:
+        if PROCESS.open_calls.pop(self, False) is False or self.is_relayed:
             return
         caller, exchange, self.kept_alive = self._caller, self.exchange, None
         self._catch_up()
@@ -160,11 +171,14 @@ class Call:
         if exchange.request.stream and self._first_chunk is not None:
             exchange.time_to_first_chunk = self._first_chunk - self._started
         if isinstance(error, Exception):  # which cancellation and interrupts are not
+            self.has_broken_off = self._has_headers and not self.reply.usage
             error = type(error).__name__
         exchange.error_type = error if isinstance(error, str) else self.reply.error_type
         with _SETTLING:
             record, rates = caller.runtime.ledger.settle(exchange)
             if record is not None:
+                if self.has_lost_attempt:
+                    record = record._replace(cost_missing=(*record.cost_missing, "retry"))
                 diagnosis = NO_DIAGNOSIS
                 if self._attempt:
                     with _DIAGNOSING:

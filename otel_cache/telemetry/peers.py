@@ -72,6 +72,12 @@ def unannounced_peer(sdk: str) -> FrameType | None:
     return found
 
 
+def omits_usage(response_id: str) -> bool:
+    """OpenLLMetry keeps the usage with which it first saw a response, and a queued one has none."""
+    module = sys.modules.get("opentelemetry.instrumentation.openai.v1.responses_wrappers")
+    return getattr(getattr(module, "responses", {}).get(response_id), "usage", True) is None
+
+
 def resource_of(source: Any) -> object | None:
     """Of a provider, a tracer or a span. Those of one provider share one object, which so identifies it."""
     return getattr(source, "resource", None)

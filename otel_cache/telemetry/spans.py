@@ -74,14 +74,20 @@ class CallSpan:
         """A span in the application's traces must not point at a parent that went elsewhere."""
         return None if self._spans.is_private else self.context
 
-    def start(self, earlier_host: Host | None, end_call: EndCall) -> Host | None:
-        """Returns the host, if there is one, which the next request of the same SDK call gives back."""
+    def start(self, earlier_host: Host | None, end_call: EndCall, *, is_sure: bool) -> Host | None:
+        """Returns the host, if there is one, which the next request of the same SDK call gives back.
+
+        A call that is not sure to get a record has no span of its own until it does.
+        """
         exchange, request = self._exchange, self._exchange.request
         self._host = earlier_host if earlier_host and earlier_host.is_open else self._find_host()
         if self._host:
             self._end_call, self._parent = end_call, trace.set_span_in_context(self._host.span, self._parent)
             self._host.admit(self)
             return self._host
+        if not is_sure:
+            self.move_out(with_usage=self._with_usage)
+            return None
         provider = exchange.endpoint.provider.name
         attributes = request_attributes(
             request.route.operation, provider, request.model, request.host, request.port, request.stream
@@ -91,6 +97,13 @@ class CallSpan:
         self._own = self._spans.start(attributes, self._parent, exchange.start_time)
         self.context = trace.set_span_in_context(self._own, self._parent)
         return None
+
+    def put_off(self) -> None:
+        """In place of `start`, for a retrieval. Most get no record, and a peer may trace every one."""
+        request = self._exchange.request
+        frame = peers.unannounced_peer(request.sdk)
+        is_counted_by_peer = frame and self._spans.receives(frame.f_locals.get("tracer"))
+        self.move_out(with_usage=not is_counted_by_peer or peers.omits_usage(request.path.rpartition("/")[2]))
 
     def end(self, record: CallRecord) -> None:
         self._end_call = None

@@ -112,6 +112,19 @@ requests.post(os.environ["ENDPOINT"] + "/v1/chat/completions", json=dict(model="
     assert [series["provider"] for series in run.report["series"]] == ["deepseek"]
 
 
+@pytest.mark.parametrize("keeps_session", [False, True])
+def test_calls_are_seen_after_a_test_has_mocked_the_client(keeps_session, run):
+    program = f"""
+import os, requests
+from unittest import mock
+with mock.patch("requests.Session.send"):
+    session = requests.Session()
+client = session if {keeps_session} else requests
+client.post(os.environ["ENDPOINT"] + "/v1/chat/completions", json=dict(model="m", messages=[{{}}]))
+"""
+    assert (run(python(program)), run.calls) == (0, 1)
+
+
 def test_startup_knows_every_sdk():
     packages = tuple(f"{name}." for name in (*startup._SDKS, *startup._HTTP_CLIENTS))
     modules = [*UNWATCHED, *(module for seam in CLIENT_SEAMS for module in seam.modules)]

@@ -7,7 +7,8 @@ import pytest
 
 from testbed.answers import BEDROCK_CLAUDE, CLAUDE, GEMINI, GPT
 from testbed.groups import package
-from tests.routes.driving import ASYNC, KEY, QUESTION, SYNC, check, modes
+from tests.routes.driving import ASYNC, KEY, QUESTION, SYNC, check, counts, drive, model_spans, modes
+from tests.routes.provider import Provider
 
 AWS = {"aws_access_key_id": KEY, "aws_secret_access_key": KEY, "aws_region_name": "us-east-1"}
 
@@ -59,6 +60,34 @@ def test_completion(model, provider, mode, otel):
         return ask.pick(litellm, "completion", "acompletion")(**ask.chat(model), **connection(model, ask.url))
 
     check(otel, call, mode, provider, priced=provider not in ("vllm", "ollama"))
+
+
+@modes("sync stream", "async stream")
+@pytest.mark.parametrize(
+    "route",
+    [
+        "openai",
+        "litellm_proxy",
+        "azure",
+        "hosted_vllm",
+        "deepseek",
+        "together_ai",
+        "xai",
+        "groq",
+    ],
+)
+def test_streams_at_a_gateway_are_counted_from_the_second_on(route, mode, otel):
+    litellm, provider = package("litellm"), Provider()
+    with provider.on_loopback() as url:
+        options = {"api_base": url, "api_key": KEY}
+        drive(
+            lambda ask: ask.pick(litellm, "completion", "acompletion")(
+                **ask.chat(f"{route}/{GPT}"), **options
+            ),
+            mode,
+            url,
+        )
+    assert counts(model_spans(otel)) == [(None, 0, None), *provider.counts[1:]]
 
 
 @modes()

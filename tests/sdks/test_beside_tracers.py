@@ -57,6 +57,19 @@ def test_with_a_peer(family, order):
     assert "is not affected" not in log
 
 
+@pytest.mark.parametrize("was_created_here", [False, True])
+def test_a_background_response_that_is_retrieved_twice_is_not_doubled(family, was_created_here):
+    def sums(is_ours_on):
+        program = "from testbed import tracers; tracers.retrieve_twice()"
+        return json.loads(
+            run_python(program, family, *map(json.dumps, (is_ours_on, was_created_here))).stdout
+        )
+
+    alone, together = sums(False), sums(True)
+    assert together["spans"] == max(alone["spans"], 2000)
+    assert together["ours"] == 2000
+
+
 def test_a_peer_beside_anthropics_tracing_gets_one_warning(family):
     _, log = measure(family, "before", ONLY="anthropic-create")
     assert log.count("ANTHROPIC_OPEN_TELEMETRY=false") == 1

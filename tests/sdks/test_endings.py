@@ -11,7 +11,7 @@ import time
 import anthropic
 import openai
 import pytest
-from botocore.exceptions import ClientError
+from botocore.exceptions import ClientError, ReadTimeoutError
 from opentelemetry import context, trace
 from opentelemetry.sdk.trace import SpanProcessor, SynchronousMultiSpanProcessor
 from opentelemetry.trace import StatusCode
@@ -188,6 +188,39 @@ def test_a_failed_call_is_one_span_across_its_retries(otel):
     assert only_span(otel).attributes["error.type"] == "RateLimitError"
     (point,) = otel.points("gen_ai.client.inference.operation.input_tokens", {"error.type": "RateLimitError"})
     assert (point.count, point.sum) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("failure", "missing"),
+    [
+        ("ReadTimeout", ("retry",)),
+        ("RemoteProtocolError", ("retry",)),
+        ("body", ("retry",)),
+        (504, ("retry",)),
+        ("ConnectError", None),
+        (429, None),
+        (500, None),
+    ],
+)
+def test_a_retry_after_an_attempt_that_may_have_been_billed_is_marked(failure, missing, otel, monkeypatch):
+    monkeypatch.setattr(time, "sleep", lambda _: None)
+    httpx = clients.httpx_of(openai)
+    if failure == "body":
+        first = Answer([b'{"id":', httpx.ReadError("gone")])
+    else:
+        first = as_json({}, failure) if isinstance(failure, int) else getattr(httpx, failure)("gone")
+    clients.openai(Server(first, as_json(answers.chat())), max_retries=1).chat.completions.create(**CHAT)
+    assert otel.values("otel_cache.cost.missing")[-1] == missing
+    assert otel.values("otel_cache.cost")[-1] > 0
+
+
+@pytest.mark.parametrize(
+    ("first", "missing"), [(ReadTimeoutError(endpoint_url=""), ("retry",)), (as_json({}, 503), None)]
+)
+def test_so_is_one_of_boto3(first, missing, otel, monkeypatch):
+    monkeypatch.setattr(time, "sleep", lambda _: None)
+    clients.bedrock(Server(first, as_json(answers.converse())), attempts=2).converse(**CONVERSE)
+    assert otel.span.get("otel_cache.cost.missing") == missing
 
 
 def test_parse_raising_after_the_bill(otel):

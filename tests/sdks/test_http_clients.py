@@ -1,13 +1,16 @@
 """Model calls from each HTTP client, with no SDK above it. test_seams.py has the ways that they end."""
 
 import asyncio
+import copy
 import gc
 import io
 import json
+import pickle
 import threading
 
 import aiohttp
 import httpx
+import openai
 import pytest
 import requests
 
@@ -147,36 +150,15 @@ def test_a_dropped_response_ends_its_call(client, otel):
 
 
 @each_client
-@pytest.mark.parametrize(
-    "body", [b"", b"<html>", b'{"usage": {', b"[1]", b"\0\0\0\x09abcdefghijkl", b"data: {\n\n"]
-)
-def test_a_body_that_makes_no_sense_passes_the_usage_filter(client, body):
-    bare, _ = exchange(client, COMPLETIONS, UNASKED, Answer([body] * bool(body)))
-    otel = Telemetry().instrument(stream_usage=["127.0.0.1"])
-    assert exchange(client, COMPLETIONS, UNASKED, Answer([body] * bool(body)))[0] == bare
-    assert otel.span[OUTCOME] == "no_usage"
-
-
-@each_client
-@pytest.mark.parametrize("piece", [5, 10_000])
-def test_usage_is_learned_and_hidden(client, piece, otel):
-    with Server(lambda sent: answers.chat_stream(sent).split(piece)).on_loopback() as url:
-        untouched, asked = (send(client, Post(url + COMPLETIONS, UNASKED)) for _ in range(2))
-    assert asked == untouched
-    assert otel.values(OUTCOME) == ["no_usage", "hit"]
-
-
-@each_client
-def test_a_refusal_is_not_seen_and_not_repeated(client, otel):
+def test_a_plain_stream_is_not_asked_for_usage_and_a_warning_says_how(client, otel, caplog):
     otel.instrument(stream_usage=["127.0.0.1"])
-    server = Server(
-        lambda sent: as_json({}, 422) if "stream_options" in sent.body else answers.chat_stream(sent)
-    )
+    server = Server(answers.chat_stream)
     with server.on_loopback() as url:
-        assert [send(client, Post(url + COMPLETIONS, UNASKED))[0] for _ in range(2)] == [200, 200]
-    assert ["stream_options" in sent.body for sent in server.requests] == [True, False, False]
-    assert json.loads(server.requests[1].content) == UNASKED
-    assert otel.values("error.type") == [None, None]
+        for _ in range(2):
+            send(client, Post(url + COMPLETIONS, UNASKED))
+    assert [sent.body for sent in server.requests] == [UNASKED] * 2
+    assert otel.values(OUTCOME) == ["no_usage"] * 2
+    assert len([message for message in caplog.messages if "add stream_options.include_usage" in message]) == 1
 
 
 async def _collect(pieces):
@@ -187,7 +169,6 @@ async def _in_two_reads(response):
     return await response.content.readexactly(7) + await response.content.read()
 
 
-@pytest.mark.parametrize("request_", [CHAT_STREAM, UNASKED], ids=["as sent", "usage hidden"])
 @pytest.mark.parametrize(
     "read",
     [
@@ -198,19 +179,17 @@ async def _in_two_reads(response):
         _in_two_reads,
     ],
 )
-def test_each_way_of_reading_from_aiohttp(read, request_, otel):
+def test_each_way_of_reading_from_aiohttp(read, otel):
     async def main(url):
         async with aiohttp.ClientSession(url, raise_for_status=True) as session:
-            return await read(await session.post(COMPLETIONS, data=json.dumps(request_)))
+            return await read(await session.post(COMPLETIONS, data=json.dumps(CHAT_STREAM)))
 
-    otel.instrument(stream_usage=["127.0.0.1"])
     with Server(answers.chat_stream).on_loopback() as url:
         body = asyncio.run(main(url))
-    assert body == b"".join(as_sse(answers.chat_events("stream_options" in request_), done=True))
+    assert body == b"".join(as_sse(answers.chat_events(), done=True))
     assert otel.span[READ] == 1024
 
 
-@pytest.mark.parametrize("request_", [CHAT_STREAM, UNASKED], ids=["as sent", "usage hidden"])
 @pytest.mark.parametrize(
     ("stream", "read"),
     [
@@ -222,14 +201,11 @@ def test_each_way_of_reading_from_aiohttp(read, request_, otel):
         (True, lambda response: b"".join(response.raw)),
     ],
 )
-def test_each_way_of_reading_from_requests(stream, read, request_, otel):
-    otel.instrument(stream_usage=["127.0.0.1"])
+def test_each_way_of_reading_from_requests(stream, read, otel):
     with Server(answers.chat_stream).on_loopback() as url:
-        response = requests.post(url + COMPLETIONS, json=request_, stream=stream)
-        assert read(response) == b"".join(
-            as_sse(answers.chat_events("stream_options" in request_), done=True)
-        )
-    assert json.loads(response.request.body) == request_
+        response = requests.post(url + COMPLETIONS, json=CHAT_STREAM, stream=stream)
+        assert read(response) == b"".join(as_sse(answers.chat_events(), done=True))
+    assert json.loads(response.request.body) == CHAT_STREAM
     assert otel.span[READ] == 1024
 
 
@@ -246,27 +222,6 @@ def test_openais_stored_threads_and_conversations_are_no_calls(otel):
     assert otel.spans == ()
 
 
-@pytest.mark.parametrize("client", ["httpx", "requests", "aiohttp"])
-def test_a_length_that_hiding_has_made_wrong_is_not_left_in_the_headers(client, otel):
-    async def with_aiohttp(url):
-        async with aiohttp.ClientSession() as session, session.post(url, json=UNASKED) as response:
-            return response.headers, await response.read()
-
-    otel.instrument(stream_usage=["127.0.0.1"])
-    body = b"".join(as_sse(answers.chat_events(), done=True))
-    with Server(Answer([body], {"content-length": str(len(body))})).on_loopback() as url:
-        if client == "aiohttp":
-            headers, content = asyncio.run(with_aiohttp(url + COMPLETIONS))
-        elif client == "httpx":
-            with httpx.stream("POST", url + COMPLETIONS, json=UNASKED) as response:
-                headers, content = response.headers, response.read()
-        else:
-            response = requests.post(url + COMPLETIONS, json=UNASKED, stream=True)
-            headers, content = response.headers, response.content
-    assert content == b"".join(as_sse(answers.chat_events(with_usage=False), done=True))
-    assert "content-length" not in headers
-
-
 def test_a_response_of_requests_that_is_dropped_at_the_finish_reason_is_counted(otel):
     with Server(answers.chat_stream).on_loopback() as url:
         lines = requests.post(url + COMPLETIONS, json=CHAT_STREAM, stream=True).iter_lines(chunk_size=None)
@@ -274,3 +229,36 @@ def test_a_response_of_requests_that_is_dropped_at_the_finish_reason_is_counted(
         del lines
         otel_cache.flush(HANG)
     assert otel.span[READ] == 1024
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda method: pickle.loads(pickle.dumps(method))])
+def test_a_patched_method_pickles_and_copies(duplicate, otel):
+    session = requests.Session()
+    session.trust_env = False
+    method = duplicate(session.send)
+    assert method.__self__ is not session
+    assert duplicate(requests.Session.send) == requests.Session.send
+    with Server(as_json(answers.chat())).on_loopback() as url:
+        method(requests.Request("POST", url + COMPLETIONS, json=CHAT).prepare())
+    assert otel.span[INPUT] == 2000
+
+
+@pytest.mark.parametrize("outer", ["httpx", "openai"])
+@pytest.mark.parametrize("inner", [["openai"], ["httpx", "httpx"], []], ids=["gateway", "agent", "stand-in"])
+def test_an_application_in_this_process_adds_no_call_to_those_that_it_makes(outer, inner, otel):
+    package, provider = clients.httpx_of(openai), Server(as_json(answers.chat()))
+
+    def post(kind, http, base):
+        if kind == "openai":
+            return openai.OpenAI(api_key="k", base_url=base, http_client=http).chat.completions.create(**CHAT)
+        return http.post(f"{base}/chat/completions", json=CHAT)
+
+    def app(_environment, start_response):
+        for kind in inner:
+            post(kind, provider.http_client(package), "https://api.openai.com/v1")
+        start_response("200 OK", [("content-type", "application/json")])
+        return [json.dumps(answers.chat()).encode()]
+
+    post(outer, package.Client(transport=package.WSGITransport(app)), "http://app.test/v1")
+    assert otel.values("server.address") == (["api.openai.com"] * len(inner) or ["app.test"])
+    assert otel.total(INPUT_COUNTER) == 2000 * max(1, len(inner))

@@ -22,8 +22,8 @@ from testbed.telemetry import INPUT, OUTCOME, OUTPUT, READ, SECRET, Telemetry
 from testbed.ways import CHAT_STREAM, MESSAGE
 
 BEDROCK = f"/model/{answers.BEDROCK_CLAUDE}"
-# The close() of an aiobotocore stream is not async, so it cannot wait for anything.
-WAITING_CLIENTS = [client for client in CLIENTS if client != "aiobotocore"]
+# The close() of an aiobotocore stream is not async, so it cannot wait. DSPy reads to the end by itself.
+WAITING_CLIENTS = [client for client in CLIENTS if client not in ("aiobotocore", "dspy", "dspy-async")]
 
 pytestmark = pytest.mark.usefixtures("no_collections")
 

@@ -11,6 +11,8 @@ from testbed.server import Answer, Server
 from testbed.telemetry import INPUT, OUTCOME
 from testbed.ways import CHAT, gzipped, with_crlf
 
+GATEWAY = "https://llm.example.com/v1"
+
 
 def chunks_of(client, **more):
     return [
@@ -120,7 +122,7 @@ def test_where_it_is_asked_at_once_and_where_it_is_learned(host, version, more, 
 
 def test_nothing_is_learned_from_another_model_or_from_a_stream_that_was_left(otel):
     server = Server(answers.chat_stream)
-    client = clients.openai(server, base_url="https://llm.example.com/v1")
+    client = clients.openai(server, base_url=GATEWAY)
     list(client.chat.completions.create(**CHAT | {"model": "other"}, stream=True))
     with client.chat.completions.create(**CHAT, stream=True) as stream:
         next(stream)
@@ -135,9 +137,7 @@ def test_nothing_is_learned_from_a_stream_whose_events_cannot_be_told_apart(pref
         return Answer([prefix + json.dumps(event).encode() + b"\n" for event in events])
 
     server = Server(lines)
-    create = clients.openai(
-        server, base_url="https://llm.example.com/v1"
-    ).chat.completions.with_streaming_response.create
+    create = clients.openai(server, base_url=GATEWAY).chat.completions.with_streaming_response.create
     received = []
     for _ in range(2):
         with create(**CHAT, stream=True) as response:
@@ -149,9 +149,7 @@ def test_nothing_is_learned_from_a_stream_whose_events_cannot_be_told_apart(pref
 def test_a_host_that_sends_usage_unasked_is_never_asked(otel):
     server = Server(answers.as_sse(answers.chat_events(), done=True))
     for _ in range(2):
-        assert (
-            chunks_of(clients.openai(server, base_url="https://llm.example.com/v1")) == answers.chat_events()
-        )
+        assert chunks_of(clients.openai(server, base_url=GATEWAY)) == answers.chat_events()
     assert was_asked(server) == [False, False]
 
 
@@ -164,7 +162,7 @@ def test_usage_is_hidden_wherever_the_server_puts_it(where, otel):
         asked = [*tail, {**carrier, "usage": answers.chat_usage()}]
         return answers.as_sse(events + (asked if "stream_options" in sent.body else [last]), done=True)
 
-    client = clients.openai(Server(answer), base_url="https://llm.example.com/v1")
+    client = clients.openai(Server(answer), base_url=GATEWAY)
     assert chunks_of(client) == chunks_of(client)
     assert otel.values(OUTCOME) == ["no_usage", "hit"]
 
@@ -206,19 +204,80 @@ def test_where_asking_is_known_to_work_an_outage_is_not_sent_twice(host, earlier
     assert was_asked(server) == [True] * (earlier + 1)
 
 
-def test_a_refusal_in_an_error_event_is_not_provoked_again(otel):
+def test_a_refusal_in_an_error_event_is_not_seen_and_not_provoked_again(otel):
     refusal = answers.as_sse([{"error": {"message": "unknown field"}}])
     server = Server(lambda sent: refusal if "stream_options" in sent.body else answers.chat_stream(sent))
-    client = clients.openai(server, base_url="https://llm.example.com/v1")
-    chunks_of(client)
-    with pytest.raises(openai.APIError):
-        chunks_of(client)
-    assert chunks_of(client) == answers.chat_events(False)
+    client = clients.openai(server, base_url=GATEWAY)
+    assert [chunks_of(client) for _ in range(3)] == [answers.chat_events(False)] * 3
+    assert was_asked(server) == [False, True, False, False]
+    assert otel.values("error.type") == [None] * 3
+
+
+def test_a_stream_is_handed_over_before_its_first_event(otel):
+    otel.instrument(stream_usage=["llm.example.com"])
+    log = []
+    server = Server(lambda sent: Answer([lambda: log.append("read"), *answers.chat_stream(sent)]))
+    stream = clients.openai(server, base_url=GATEWAY).chat.completions.create(**CHAT, stream=True)
+    assert not log
+    assert len(list(stream)) == 3
+
+
+@pytest.mark.parametrize("status", [401, 403, 404, 500])
+def test_a_vendor_that_documents_the_option_gets_a_failing_request_once(status, otel):
+    server = Server(answers.as_json({}, status))
+    with pytest.raises(openai.APIStatusError):
+        chunks_of(clients.openai(server))
+    assert was_asked(server) == [True]
+
+
+def test_a_gateway_that_is_down_gets_one_request_more_and_is_asked_again_once_it_is_up(otel):
+    otel.instrument(stream_usage=["llm.example.com"])
+    server = Server(*[answers.as_json({}, 502)] * 4, answers.chat_stream)
+    client = clients.openai(server, base_url=GATEWAY, max_retries=0)
+    for _ in range(3):
+        with pytest.raises(openai.InternalServerError):
+            chunks_of(client)
+    assert chunks_of(client) == chunks_of(client)
+    assert was_asked(server) == [True, False, False, False, False, True]
+
+
+def test_one_error_does_not_end_the_asking_where_it_has_worked(otel):
+    otel.instrument(stream_usage=["llm.example.com"])
+    client = clients.openai(
+        Server(answers.chat_stream, answers.as_json({}, 500), answers.chat_stream), base_url=GATEWAY
+    )
+    assert [chunks_of(client) for _ in range(3)] == [answers.chat_events(False)] * 3
+    assert otel.values(OUTCOME) == ["hit", "no_usage", "hit"]
+
+
+@pytest.mark.parametrize(("host", "position"), [("llm.example.com", 1), ("openrouter.ai", 0)])
+def test_a_stream_that_lacks_its_usage_takes_none_from_the_others(host, position, otel):
+    sent = [answers.chat_events(with_usage=number != position) for number in range(3)]
+    server = Server(*(answers.as_sse(events, done=True) for events in sent))
+    assert [chunks_of(clients.openai(server, base_url=f"https://{host}/v1")) for _ in sent] == sent
+    assert was_asked(server) == [False] * 3
+
+
+@pytest.mark.parametrize(
+    "body", [b"", b"<html>", b'{"usage": {', b"[1]", b"\0\0\0\x09abcdefghijkl", b'data: {"usage":{\n\n']
+)
+def test_a_body_that_makes_no_sense_passes_the_filter(body, otel):
+    completions = clients.openai(Server(Answer([body]))).chat.completions
+    with completions.with_streaming_response.create(**CHAT, stream=True) as response:
+        assert response.read() == body
+    assert otel.span[OUTCOME] == "no_usage"
+
+
+def test_a_length_that_hiding_has_made_wrong_is_not_left_in_the_headers(otel):
+    body = b"".join(answers.as_sse(answers.chat_events(), done=True))
+    completions = clients.openai(Server(Answer([body], {"content-length": str(len(body))}))).chat.completions
+    with completions.with_streaming_response.create(**CHAT, stream=True) as response:
+        assert "content-length" not in response.headers
 
 
 def test_it_is_learned_from_a_compressed_stream(otel):
     server = Server(lambda sent: gzipped(answers.chat_stream(sent)))
-    client = clients.openai(server, base_url="https://llm.example.com/v1")
+    client = clients.openai(server, base_url=GATEWAY)
     assert chunks_of(client) == chunks_of(client)
     assert otel.values(OUTCOME) == ["no_usage", "hit"]
 

@@ -23,7 +23,7 @@ def pieces(data, cuts):
 
 @given(NOISE, CUTS)
 def test_a_stream_without_usage_passes_the_filter_whole(data, cuts):
-    hiding = UsageFilter(sends_none_unasked=True)
+    hiding = UsageFilter(lambda _: None, keeps_nulls=False, may_refuse=False)
     assert b"".join([*map(hiding.feed, pieces(data, cuts)), hiding.finish()]) == data
 
 

@@ -29,11 +29,12 @@ _SDKS = (
 )
 # Much imports these long before the program has read its settings, so they count only once they are used.
 _HTTP_CLIENTS = {
-    "httpx": ("Client", "AsyncClient"),
-    "httpx2": ("Client", "AsyncClient"),
-    "requests": ("Session",),
-    "aiohttp": ("ClientSession",),
+    "httpx": {"Client": "send", "AsyncClient": "send"},
+    "httpx2": {"Client": "send", "AsyncClient": "send"},
+    "requests": {"Session": "send"},
+    "aiohttp": {"ClientSession": "_request"},
 }
+_COROUTINE = 0x80  # inspect.CO_COROUTINE, without the cost of importing it
 _importing: list[str] = []
 
 
@@ -53,10 +54,36 @@ def _follow_launcher(launcher: Any) -> None:
 
 
 def _observe_when_used(module: ModuleType) -> None:
-    for name in _HTTP_CLIENTS[module.__name__]:
+    for name, method in _HTTP_CLIENTS[module.__name__].items():
         client = getattr(module, name, None)
         if client is not None:
             client.__init__ = _observing_first(client.__init__)
+            _outlast_mocks(client, method)
+
+
+def _outlast_mocks(client: type, name: str) -> None:
+    """If a test's mock is in the method's place when we patch, its end puts this back without our patch."""
+    original = vars(client).get(name)
+    if original is None or not hasattr(original, "__code__"):
+        return
+
+    def current() -> Any:
+        patcher = getattr(sys.modules.get("otel_cache.intercept.registry"), "PATCHER", None)
+        if patcher and vars(client)[name] is stand_in:
+            patcher.patch_again(client, name)
+            if vars(client)[name] is not stand_in:
+                return getattr(client, name)
+        return original
+
+    def method(*args: Any, **kwargs: Any) -> Any:
+        return current()(*args, **kwargs)
+
+    async def async_method(*args: Any, **kwargs: Any) -> Any:
+        return await current()(*args, **kwargs)
+
+    is_async = original.__code__.co_flags & _COROUTINE
+    stand_in = functools.wraps(original)(async_method if is_async else method)
+    setattr(client, name, stand_in)
 
 
 def _observing_first(initialise: Callable[..., None]) -> Callable[..., None]:
