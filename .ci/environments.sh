@@ -75,6 +75,8 @@ routes() {
         tests/sdks/test_differential.py
     install 3.11 . -r .ci/groups/routes-pinned.txt
     EXPECT_GROUP=routes-pinned run tests/routes
+    install 3.11 . -r .ci/groups/routes-apart.txt
+    EXPECT_GROUP=routes-apart run tests/routes/test_switches.py
 }
 
 [ $# -gt 0 ] || set -- neighbours sdk_floors floors newest_python tracers beside routes

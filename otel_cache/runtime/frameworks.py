@@ -5,7 +5,7 @@ from types import FrameType
 
 from otel_cache.wire.fields import name
 
-_BY_PACKAGE = {
+NAMES = {  # by package
     **{same: same for same in ("agno", "aider", "crewai", "dspy", "haystack", "smolagents", "strands")},
     **{same: same for same in ("instructor", "litellm")},
     **dict.fromkeys(("langchain", "langgraph", "deepagents"), "langchain"),
@@ -27,7 +27,7 @@ _UNSTABLE = re.compile(r"^(agent|langgraph|strands agents)$|\d$|\d.*\d.*\d", re.
 
 def framework_of(module: str) -> str | None:
     package = _PACKAGE.match(module)
-    return _BY_PACKAGE.get(package[0]) if package else None
+    return NAMES.get(package[0]) if package else None
 
 
 def agent_in(frame: FrameType, framework: str) -> str | None:
