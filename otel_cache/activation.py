@@ -1,17 +1,21 @@
 """Keeps the clients patched for as long as `instrument()`, a capture or an observer needs them."""
 
 import gc
+import threading
 import time
 
+from otel_cache.intercept.graceful_stops import hook_workers
 from otel_cache.intercept.registry import PATCHER
 from otel_cache.runtime.caller import Caller
 from otel_cache.runtime.listener import Capture, Listener
 from otel_cache.runtime.process import PROCESS, Runtime
 from otel_cache.runtime.publishing import publish_fees
 from otel_cache.settings import Settings, load_settings
+from otel_cache.telemetry.at_exit import join_within
 from otel_cache.telemetry.sinks import Sinks
 
 _PATIENCE = 1.0  # seconds to wait for the thread that ends dropped streams
+_LONGEST_WAIT = threading.TIMEOUT_MAX / 2
 
 
 def start_telemetry(settings: Settings, application: str | None) -> None:
@@ -38,9 +42,10 @@ def flush(timeout: float = 3.0) -> None:
     deadline = time.monotonic() + timeout
     if PROCESS.open_calls:
         gc.collect()  # SDKs keep their streams in reference cycles
-    _settle(timeout)
+    _settle(min(timeout, _LONGEST_WAIT))
     if (runtime := PROCESS.runtime) and runtime.sinks:
-        runtime.sinks.flush(max(0.0, deadline - time.monotonic()))
+        left = min(max(0.0, deadline - time.monotonic()), _LONGEST_WAIT)
+        join_within(left, runtime.sinks.start_flush(left))
 
 
 def add_capture(capture: Capture) -> None:
@@ -86,3 +91,4 @@ def _switch_to(runtime: Runtime | None) -> None:
         PATCHER.remove()
     else:
         PATCHER.install()
+        hook_workers()

@@ -5,6 +5,7 @@ from otel_cache.intercept import (
     bedrock,
     dspy,
     gemini_live,
+    graceful_stops,
     hand_overs,
     httpx_client,
     official_sdks,
@@ -28,4 +29,4 @@ CLIENT_SEAMS = tuple(
     )
     for seam in module.SEAMS
 )
-PATCHER = Patcher((*CLIENT_SEAMS, *thread_pools.SEAMS, *hand_overs.SEAMS))
+PATCHER = Patcher((*CLIENT_SEAMS, *thread_pools.SEAMS, *hand_overs.SEAMS, *graceful_stops.SEAMS))

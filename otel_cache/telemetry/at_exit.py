@@ -1,20 +1,15 @@
-"""Saves the telemetry when the process ends: normally, through `os._exit`, or on SIGTERM.
-
-Python runs `atexit` only for the first. The workers of Celery, RQ and multiprocessing leave through
-`os._exit`, and uvicorn ends a graceful stop by raising SIGTERM again with its default action.
-"""
+"""Ends the open calls and exports what is waiting, as the process ends."""
 
 import atexit
 import contextlib
-import functools
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable
-from typing import Any, NoReturn, Protocol
+from typing import Protocol
 
 from otel_cache.faults import Guard
-from otel_cache.telemetry.sigterm import DefaultSigterm, Replacement
 
 # How long an exit waits for a backend. Encoding thousands of series takes seconds more on a busy machine,
 # so that time is not counted, up to a total inside the 10 seconds that Docker allows before SIGKILL.
@@ -30,19 +25,73 @@ _EXPORTING = Guard("exporting")
 class Outlet(Protocol):
     """Holds telemetry that is not yet exported."""
 
-    has_recorded: bool  # in this process: an idle fork would export its parent's totals again
+    has_recorded: bool  # since `save`, and in this process: an idle fork would export its parent's totals
 
-    def flush(self, timeout: float) -> None:
-        """For a process that ends without `atexit`, where nothing else will export."""
+    def start_flush(self, timeout: float) -> list[threading.Thread]: ...
 
-    def close(self) -> None:
-        """For a process that ends normally."""
+    def after_fork(self) -> None: ...
+
+    def close(self) -> None: ...
 
 
-def run_within(seconds: float, jobs: Iterable[Callable[[], object]]) -> None:
-    """Runs the jobs side by side, and stops waiting for those that are not done in time."""
+OUTLETS: set[Outlet] = set()
+_clean_ups: dict[tuple[int, Callable[[], None]], None] = {}  # an ordered set, with the pid
+
+
+def register(clean_up: Callable[[], None]) -> None:
+    """`clean_up` must be safe to call twice. It runs before any export, in this process and in no fork."""
+    _clean_ups[os.getpid(), clean_up] = None
+    atexit.unregister(_before_providers_exit)
+    atexit.register(_before_providers_exit)  # anew, to run before the exit hook of a provider made since
+
+
+def watch(outlet: Outlet) -> None:
+    if not OUTLETS:
+        atexit.unregister(_close)
+        atexit.register(_close)
+    OUTLETS.add(outlet)
+
+
+def save() -> None:
+    """For a process that is about to end without `atexit`."""
+    if any(pid == os.getpid() for pid, _ in _clean_ups.copy()):
+        join_within(_CLEAN_UP_SECONDS, start_threads([_clean_up]))
+    for outlet in export():
+        outlet.has_recorded = False  # where two hooks run, the second does not wait again
+
+
+def export() -> list[Outlet]:
+    """Empties the outlets that have something to lose, and returns them. Open calls go on."""
+    outlets = [outlet for outlet in OUTLETS.copy() if outlet.has_recorded]
+    wait_for_exports([thread for outlet in outlets for thread in outlet.start_flush(LONGEST_SECONDS)])
+    return outlets
+
+
+def is_multiprocessing_child() -> bool:
+    module = sys.modules.get("multiprocessing.process")
+    # By name too, because a spawned worker imports the main module before it is told of its parent.
+    return module is not None and bool(
+        module.parent_process() or module.current_process().name != "MainProcess"
+    )
+
+
+def start_threads(jobs: Iterable[Callable[[], object]]) -> list[threading.Thread]:
+    def guarded(job: Callable[[], object]) -> None:
+        with _EXPORTING:
+            job()
+
+    started = []
+    for job in jobs:
+        thread = threading.Thread(target=guarded, args=(job,), name="otel_cache.flush", daemon=True)
+        with contextlib.suppress(RuntimeError):  # Python 3.12 starts no thread once it is shutting down
+            thread.start()
+            started.append(thread)
+    return started
+
+
+def join_within(seconds: float, threads: Iterable[threading.Thread]) -> None:
     deadline = time.monotonic() + seconds
-    for thread in _start(jobs):
+    for thread in threads:
         thread.join(deadline - time.monotonic())
 
 
@@ -57,75 +106,21 @@ def wait_for_exports(threads: Iterable[threading.Thread]) -> None:
                 idle_seconds += _SLICE_SECONDS
 
 
-def _start(jobs: Iterable[Callable[[], object]]) -> list[threading.Thread]:
-    def guarded(job: Callable[[], object]) -> None:
-        with _EXPORTING:
-            job()
-
-    started = []
-    for job in jobs:
-        thread = threading.Thread(target=guarded, args=(job,), name="otel_cache.flush", daemon=True)
-        with contextlib.suppress(RuntimeError):  # Python 3.12 starts no thread once it is shutting down
-            thread.start()
-            started.append(thread)
-    return started
-
-
-class _Ending:
-    def __init__(self) -> None:
-        self._clean_ups: dict[tuple[int, Callable[[], None]], None] = {}  # an ordered set, with the pid
-        self._outlets: dict[Outlet, None] = {}
-        self._sigterm = DefaultSigterm(self._rescue)
-        self._exit = Replacement(os, "_exit", self._rescue_and_exit)
-
-    def register(self, clean_up: Callable[[], None]) -> None:
-        """`clean_up` must be safe to call twice. It runs in this process only, not in its forks.
-
-        The latest runs first, and all run before any outlet is emptied.
-        """
-        self._clean_ups[os.getpid(), clean_up] = None
-        atexit.unregister(self._clean_up)
-        atexit.register(self._clean_up)  # anew, to run before the exit hook of a provider made since
-
-    def watch(self, outlet: Outlet) -> None:
-        """Call it again in a fork that has something to lose, and from the main thread if possible."""
-        if not self._outlets:
-            atexit.unregister(self._close)
-            atexit.register(self._close)
-        self._outlets[outlet] = None
-        self._exit.install()
-        self._sigterm.install()
-
-    def unwatch(self, outlet: Outlet) -> None:
-        self._outlets.pop(outlet, None)
-        if not self._outlets:
-            self._exit.remove()
-            self._sigterm.remove()
-
-    def _clean_up(self) -> None:
-        for pid, clean_up in reversed(list(self._clean_ups)):
-            if pid == os.getpid():
-                with _CLEANING_UP:
-                    clean_up()
-
-    def _close(self) -> None:
-        self._clean_up()
-        for outlet in list(self._outlets):
+def _clean_up() -> None:
+    for pid, clean_up in reversed(_clean_ups.copy()):
+        if pid == os.getpid():
             with _CLEANING_UP:
-                outlet.close()
-
-    def _rescue(self) -> None:
-        if any(pid == os.getpid() for pid, _ in list(self._clean_ups)):
-            run_within(_CLEAN_UP_SECONDS, [self._clean_up])
-        outlets = [outlet for outlet in list(self._outlets) if outlet.has_recorded]
-        wait_for_exports(_start(functools.partial(outlet.flush, LONGEST_SECONDS) for outlet in outlets))
-
-    def _rescue_and_exit(self, real_exit: Callable[[int], NoReturn], status: Any) -> NoReturn:
-        try:
-            self._rescue()
-        finally:
-            real_exit(status)
+                clean_up()
 
 
-_ending = _Ending()
-register, watch, unwatch = _ending.register, _ending.watch, _ending.unwatch
+def _before_providers_exit() -> None:
+    _clean_up()
+    if is_multiprocessing_child():  # from Python 3.13 it runs `atexit`, but not the hooks that it inherited
+        save()
+
+
+def _close() -> None:
+    _clean_up()
+    for outlet in OUTLETS.copy():
+        with _CLEANING_UP:
+            outlet.close()

@@ -3,7 +3,6 @@
 import importlib
 import inspect
 import math
-import multiprocessing
 import os
 import threading
 import time
@@ -23,10 +22,11 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExporter
 
-from otel_cache import setting_text as typed_text
+from otel_cache import setting_text
 from otel_cache.faults import Guard
 from otel_cache.settings import Settings
-from otel_cache.telemetry.at_exit import wait_for_exports
+from otel_cache.telemetry.at_exit import is_multiprocessing_child, wait_for_exports
+from otel_cache.telemetry.pieces import metrics_in_pieces, spans_in_pieces
 from otel_cache.telemetry.series import sdk_limit
 
 # Seconds between exports of metrics, which is what a killed process loses. OTLP's matches the SDK's
@@ -38,12 +38,13 @@ _MOST_CPU_SHARE, _LONGEST_INTERVAL = 0.02, 60.0
 _PROTOCOLS = {"grpc": "grpc", "http/protobuf": "http"}
 _CONSOLE_EXPORTERS = {"TRACES": ConsoleSpanExporter, "METRICS": ConsoleMetricExporter}
 _OTLP_EXPORTERS = {
-    "TRACES": ("trace_exporter", "OTLPSpanExporter"),
-    "METRICS": ("metric_exporter", "OTLPMetricExporter"),
+    "TRACES": ("trace_exporter", "OTLPSpanExporter", spans_in_pieces),
+    "METRICS": ("metric_exporter", "OTLPMetricExporter", metrics_in_pieces),
 }
 _SDK_LIMITS_SERIES = "cardinality_limits" in inspect.signature(PeriodicExportingMetricReader).parameters
 _INSTANCE_ID = "service.instance.id"
 _EXPORTING = Guard("exporting")
+_HANDLING = Guard("setting a handler for SIGTERM")
 
 
 class Pace(NamedTuple):
@@ -93,11 +94,11 @@ class Pair:
         self._threads.append(threading.Thread(target=run, name="otel_cache.export", daemon=True))
         self._threads[-1].start()
 
-    def shut_down(self) -> None:
+    def shut_down(self, *, wait: bool) -> None:
         """Flushes both signals at once, and gives up on what is not sent in time."""
         if not self._closing.is_set():
             self._closing.set()
-            wait_for_exports(self._threads)
+            wait_for_exports(self._threads if wait else ())
 
 
 class PrivateProviders:
@@ -120,6 +121,19 @@ class PrivateProviders:
         self._locks: dict[int, threading.RLock] = {}
         # Now, because detecting a resource needs a thread pool, which is refused once the main thread ends.
         self._resource = Resource.create()
+        self.get()  # so that a wrong OTEL_* variable is raised
+        self._sigterm = None
+        if os.name == "posix":  # Windows ends a process without a signal
+            with _HANDLING:
+                from otel_cache.telemetry.sigterm import SIGTERM
+
+                self._sigterm = SIGTERM
+        self.handle_sigterm()
+
+    def handle_sigterm(self) -> None:
+        """At every call: a fork starts without our handler, and an event loop leaves none behind its own."""
+        if sigterm := self._sigterm:
+            sigterm.install()
 
     def get(self) -> Pair:
         pid = os.getpid()
@@ -131,9 +145,12 @@ class PrivateProviders:
                     )
         return self._pairs[pid]
 
-    def shut_down(self) -> None:
+    def shut_down(self, *, wait: bool) -> None:
+        sigterm, self._sigterm = self._sigterm, None
         if pair := self._pairs.get(os.getpid()):
-            pair.shut_down()
+            pair.shut_down(wait=wait)
+        if sigterm:
+            sigterm.remove()
 
     def _own_resource(self) -> Resource:
         inherited = self._resource.attributes
@@ -158,13 +175,11 @@ def _reader(exporter: MetricExporter, max_series: int) -> PeriodicExportingMetri
 
 
 def _is_worker() -> bool:
-    is_under_gunicorn = os.environ.get("SERVER_SOFTWARE", "").startswith("gunicorn")
-    # By name, because a spawned worker imports the main module before it is told of its parent.
-    return is_under_gunicorn or multiprocessing.current_process().name != "MainProcess"
+    return os.environ.get("SERVER_SOFTWARE", "").startswith("gunicorn") or is_multiprocessing_child()
 
 
 def _variable(name: str) -> str:
-    return typed_text.bare(os.environ.get(name, "")).lower()
+    return setting_text.bare(os.environ.get(name, "")).lower()
 
 
 def metric_pace(export: str) -> Pace:
@@ -189,10 +204,10 @@ def _protocol(signal: str) -> str:
 
 
 def _otlp_exporter(signal: str) -> Any:
-    module, name = _OTLP_EXPORTERS[signal]
+    module, name, in_pieces = _OTLP_EXPORTERS[signal]
     try:
         package = f"opentelemetry.exporter.otlp.proto.{_protocol(signal)}"
-        return getattr(importlib.import_module(f"{package}.{module}"), name)
+        return in_pieces(getattr(importlib.import_module(f"{package}.{module}"), name))
     except ImportError as error:
         raise ValueError(
             "export='otlp' needs opentelemetry-exporter-otlp: install otel-cache's otlp extra"

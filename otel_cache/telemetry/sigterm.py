@@ -1,7 +1,8 @@
-"""Runs one job before SIGTERM's default action ends the process, unseen by the application."""
+"""The SIGTERM handler of `export=`. It saves the telemetry, and then takes the default action."""
 
 import _thread
-import functools
+import contextlib
+import ctypes
 import os
 import signal
 import sys
@@ -9,145 +10,81 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
-from types import FrameType, ModuleType
-from typing import Any
+from types import FrameType
 
-# Code that may hold a lock which the job needs.
+from otel_cache.faults import Guard
+from otel_cache.telemetry import at_exit
+
+# `signal.getsignal` does not know of a handler that was set from C, and only the main thread may call
+# `signal.signal`. These two, of Python's C API, have neither limit. Their None is SIG_DFL.
+_get_action = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int)(("PyOS_getsig", ctypes.pythonapi))
+_set_action = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)(
+    ("PyOS_setsig", ctypes.pythonapi)
+)
+# Code that may hold a lock which saving needs.
 _LOCK_HOLDERS = ("otel_cache", "opentelemetry")
 # How long the signal is put off for such code to move on, and how often it is tried meanwhile.
 _PATIENCE_SECONDS, _RETRY_SECONDS = 0.5, 0.001
+_SAVING = Guard("saving the telemetry on SIGTERM")
 
 
-class Replacement:
-    """Routes a module's function through `wrapper(original, ...)`, with a plain function, which pickles."""
-
-    def __init__(self, module: ModuleType, name: str, wrapper: Callable[..., Any]) -> None:
-        self._module, self._name, self._wrapper = module, name, wrapper
-        self._installed: Callable[..., Any] | None = None
-        self.original: Callable[..., Any] = getattr(module, name)
-
-    def install(self) -> None:
-        if self._installed is None:
-            original = self.original = getattr(self._module, self._name)
-
-            @functools.wraps(original)
-            def replacement(*args: Any, **kwargs: Any) -> Any:
-                return self._wrapper(original, *args, **kwargs)
-
-            replacement.__module__ = self._module.__name__
-            self._installed = replacement
-            setattr(self._module, self._name, replacement)
-
-    def remove(self) -> None:
-        """It stays where another package has since wrapped it in turn."""
-        if getattr(self._module, self._name) is self._installed:
-            setattr(self._module, self._name, self.original)
-            self._installed = None
-
-
-class DefaultSigterm:
-    """Stands in for SIG_DFL, and only for it. A handler of the application's runs as it always did.
-
-    `signal.signal` and `signal.getsignal` translate between the two. So an application that calls the
-    handler which it replaced does not kill itself, and one that restores SIG_DFL to die gets the job run.
-    """
-
-    def __init__(self, job: Callable[[], None]) -> None:
-        self._job = job
-        self._handler = self._handle  # one bound method, so that `is` can recognise it
-        self._set = Replacement(signal, "signal", self._set_handler)
-        self._get = Replacement(signal, "getsignal", self._get_handler)
-        self._owner: int | None = None  # the process in which we stand in
+class _Sigterm:
+    def __init__(self) -> None:
+        self._action: int | None = None  # the function in C that runs Python's handlers
         self._first_signal: float | None = None
-        self._has_begun = self._is_done = False
+        self._is_dying = False
         self._forking = threading.local()
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(
-                before=self._before_fork, after_in_parent=self._after_fork, after_in_child=self._in_child
-            )
+        os.register_at_fork(
+            before=self._before_fork, after_in_parent=self._after_fork, after_in_child=self._in_child
+        )
 
     def install(self) -> None:
-        # Windows ends a process without a signal, and the first process of a container ignores SIG_DFL.
-        if os.name == "posix" and os.getpid() != 1:
-            self._owner = os.getpid()
-            self._set.install()
-            self._get.install()
-            self._swap(signal.SIG_DFL, self._handler)
+        """Takes the place of the default action, and of nothing else."""
+        if _get_action(signal.SIGTERM) is not None:
+            return
+        handler = signal.getsignal(signal.SIGTERM)
+        if handler == self._handle:
+            _set_action(signal.SIGTERM, self._action)
+        elif handler is signal.SIG_DFL:
+            with contextlib.suppress(ValueError):  # this is not the main thread
+                signal.signal(signal.SIGTERM, self._handle)
+                self._action = _get_action(signal.SIGTERM)
 
     def remove(self) -> None:
-        self._owner = None
-        self._swap(self._handler, signal.SIG_DFL)
-        if not self._is_standing_in():
-            self._set.remove()
-            self._get.remove()
+        self._suspend()
+        if _get_action(signal.SIGTERM) is None and self._is_the_handler():
+            with contextlib.suppress(ValueError):
+                signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
-    def _is_standing_in(self) -> bool:
-        return self._get.original(signal.SIGTERM) is self._handler
+    def _is_the_handler(self) -> bool:
+        return signal.getsignal(signal.SIGTERM) == self._handle
 
-    def _swap(self, old: object, new: object) -> None:
-        if self._get.original(signal.SIGTERM) is old:
-            try:
-                self._set.original(signal.SIGTERM, new)
-            except ValueError:  # only the main thread may set a handler
-                return
-
-    def _set_handler(self, original: Callable[..., Any], signalnum: int, handler: object) -> Any:
-        if signalnum == signal.SIGTERM and handler is signal.SIG_DFL and self._owner == os.getpid():
-            handler = self._handler
-        return self._disguised(original(signalnum, handler))
-
-    def _get_handler(self, original: Callable[..., Any], signalnum: int) -> Any:
-        return self._disguised(original(signalnum))
-
-    def _disguised(self, handler: object) -> object:
-        return signal.SIG_DFL if handler is self._handler else handler
+    def _suspend(self) -> None:
+        if self._is_the_handler() and _get_action(signal.SIGTERM) == self._action:
+            _set_action(signal.SIGTERM, None)
 
     def _handle(self, _signal: int, frame: FrameType | None) -> None:
-        if not self._is_standing_in():
-            return  # called by the handler that replaced it, which would not have called SIG_DFL
-        if self._is_done:
-            self._die()
-        elif not self._has_begun:
-            self._first_signal = self._first_signal or time.monotonic()
-            package = _running_package(frame)
-            if package in _LOCK_HOLDERS and time.monotonic() < self._first_signal + _PATIENCE_SECONDS:
-                self._signal_again_after(functools.partial(time.sleep, _RETRY_SECONDS))
-            elif package == "gevent":  # its event loop may not wait
-                self._signal_again_after(self._run_job)
-            else:
-                try:
-                    self._run_job()
-                finally:
-                    self._die()
-
-    def _run_job(self) -> None:
-        self._has_begun = True
-        try:
-            self._job()
-        finally:
-            self._is_done = True
-
-    def _signal_again_after(self, step: Callable[[], None]) -> None:
-        def run() -> None:
-            try:
-                step()
-            finally:
-                os.kill(os.getpid(), signal.SIGTERM)
-
-        try:
-            _thread.start_new_thread(run, ())  # Thread.start() takes locks, and waits
-        except RuntimeError:  # no thread is to be had
-            self._die()
-
-    def _die(self) -> None:
-        self._set.original(signal.SIGTERM, signal.SIG_DFL)
-        os.kill(os.getpid(), signal.SIGTERM)
+        if self._is_dying:
+            return
+        package = _running_package(frame)
+        may_wait = package not in (*_LOCK_HOLDERS, "gevent")  # whose event loop may not
+        # A handler that replaced this one and calls it would not have called SIG_DFL, and the first
+        # process of a container ignores SIG_DFL. Both processes go on.
+        if not self._is_the_handler() or os.getpid() == 1:
+            _run(at_exit.export, here=may_wait)
+            return
+        self._first_signal = self._first_signal or time.monotonic()
+        if package in _LOCK_HOLDERS and time.monotonic() < self._first_signal + _PATIENCE_SECONDS:
+            _run(_signal_again, here=False)
+        else:
+            self._is_dying = True
+            _run(_save_and_die, here=package != "gevent")
 
     # Python forgets a handled signal that reaches a new child, so `terminate()` straight after `start()`
-    # would leave the child running. Blocked, the signal waits until the child has SIG_DFL back.
+    # would leave the child running. Blocked, the signal waits until the child has the default action.
     def _before_fork(self) -> None:
         self._forking.mask = None
-        if self._is_standing_in():
+        if self._is_the_handler():
             self._forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
 
     def _after_fork(self) -> None:
@@ -156,15 +93,40 @@ class DefaultSigterm:
 
     def _in_child(self) -> None:
         """A child has nothing to lose before its first call, and SIG_DFL can stop it even inside C code."""
-        self._first_signal, self._has_begun, self._is_done = None, False, False
-        self._swap(self._handler, signal.SIG_DFL)
+        self._first_signal, self._is_dying = None, False
+        self._suspend()
         self._after_fork()
+
+
+def _run(job: Callable[[], object], *, here: bool) -> None:
+    with _SAVING:
+        if not here:
+            with contextlib.suppress(RuntimeError):  # no thread is to be had
+                _thread.start_new_thread(job, ())  # Thread.start() takes locks, and waits
+                return
+        job()
+
+
+def _signal_again() -> None:
+    time.sleep(_RETRY_SECONDS)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _save_and_die() -> None:
+    try:
+        at_exit.save()
+    finally:
+        _set_action(signal.SIGTERM, None)
+        os.kill(os.getpid(), signal.SIGTERM)
 
 
 def _running_package(frame: FrameType | None) -> str | None:
     """That of the innermost frame outside the standard library and this module."""
-    for outer, _ in traceback.walk_stack(frame) if frame else ():
+    for outer, _ in traceback.walk_stack(frame) if isinstance(frame, FrameType) else ():
         module = str(outer.f_globals.get("__name__"))
         if module != __name__ and (package := module.partition(".")[0]) not in sys.stdlib_module_names:
             return package
     return None
+
+
+SIGTERM = _Sigterm()

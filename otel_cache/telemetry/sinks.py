@@ -29,7 +29,6 @@ class Instruments:
     def __init__(self) -> None:
         self._metrics: dict[int, Metrics] = {}  # by id(), because Logfire's provider cannot be hashed
         self._lock = threading.RLock()
-        self.open_sinks: set[Sinks] = set()
 
     def of(self, provider: MeterProvider) -> Metrics | None:
         if isinstance(provider, NoOpMeterProvider) or _stands_for_global(provider):
@@ -44,7 +43,7 @@ class Instruments:
         self._lock = threading.RLock()
         for instruments in list(self._metrics.values()):
             instruments.reset()
-        for sinks in list(self.open_sinks):
+        for sinks in at_exit.OUTLETS.copy():
             sinks.after_fork()
 
 
@@ -54,43 +53,34 @@ class Sinks:
         self._spans: Spans | None = None
         self._metrics: tuple[MeterProvider, Metrics | None] | None = None
         self._private = None
-        self.has_recorded = self._has_recorded_on_main_thread = False
+        self.has_recorded = False
         self._flushing = (threading.Lock(), threading.Lock())
         if settings.export and (settings.tracer_provider is None or settings.meter_provider is None):
             from otel_cache.telemetry.export import PrivateProviders  # loads the SDK, which is slow
 
             self._private = PrivateProviders(settings)
-            self._private.get()  # outside the guard, so that a wrong OTEL_* variable is raised
         self._prepare()
-        instruments.open_sinks.add(self)
         at_exit.watch(self)
 
     def spans(self) -> Spans:
-        """For a call that is about to be recorded."""
-        if not self._has_recorded_on_main_thread and self in self._instruments.open_sinks:
-            self.has_recorded = True
-            self._has_recorded_on_main_thread = threading.current_thread() is threading.main_thread()
-            at_exit.watch(self)
+        """For a call that is starting."""
+        self.has_recorded = True
+        if self._private:
+            self._private.handle_sigterm()
         return self._current_spans()
 
     def metrics(self) -> Metrics | None:
-        provider = self._current_meter_provider()
-        cached = self._metrics
-        if cached is None or cached[0] is not provider:
-            cached = self._metrics = provider, self._instruments.of(provider)
-            if cached[1]:
-                cached[1].configure(
-                    max_series=self._settings.max_series, histograms=self._settings.histograms
-                )
-        return cached[1]
+        """For a call that has ended."""
+        self.has_recorded = True
+        return self._current_metrics()
 
     def go_nowhere(self) -> bool:
         spans = self._current_spans()
         is_unset = spans.is_global and isinstance(spans.provider, trace.ProxyTracerProvider)
-        return is_unset and self._settings.meter_provider is None and self.metrics() is None
+        return is_unset and self._settings.meter_provider is None and self._current_metrics() is None
 
-    def flush(self, timeout: float) -> None:
-        """Exports what is waiting, on whichever providers are in use, within `timeout` seconds in all."""
+    def start_flush(self, timeout: float) -> list[threading.Thread]:
+        """Exports what is waiting, on whichever providers are in use, each on a thread."""
 
         def flush_one(force_flush: Callable[[int], object], lock: threading.Lock) -> None:
             # While a Collector is down, later flushes give up here and do not pile up behind the first.
@@ -100,32 +90,40 @@ class Sinks:
                 finally:
                     lock.release()
 
-        timeout = min(max(timeout, 0), threading.TIMEOUT_MAX / 2)
         providers = (self._current_spans().provider, self._current_meter_provider())
-        jobs = [
+        return at_exit.start_threads(
             functools.partial(flush_one, provider.force_flush, lock)
             for provider, lock in zip(providers, self._flushing, strict=True)
             if hasattr(provider, "force_flush")
-        ]
-        at_exit.run_within(timeout, jobs)
+        )
 
     def after_fork(self) -> None:
-        self.has_recorded = self._has_recorded_on_main_thread = False
+        self.has_recorded = False
         self._flushing = (threading.Lock(), threading.Lock())
         if self._private and self._private.can_build_at_fork:
             self._prepare()
 
     def close(self) -> None:
-        self._instruments.open_sinks.discard(self)
         if self._private:
-            self._private.shut_down()
-        at_exit.unwatch(self)
+            was_given_up_on = not self.has_recorded and any(lock.locked() for lock in self._flushing)
+            self._private.shut_down(wait=not was_given_up_on)
+        at_exit.OUTLETS.discard(self)
 
     def _prepare(self) -> None:
         """Makes the tracer and the instruments now, so that the first call does not have to."""
         with _PREPARING:
             self._current_spans()
-            self.metrics()
+            self._current_metrics()
+
+    def _current_metrics(self) -> Metrics | None:
+        provider = self._current_meter_provider()
+        cached = self._metrics
+        if cached is None or cached[0] is not provider:
+            found = self._instruments.of(provider)
+            if found:
+                found.configure(max_series=self._settings.max_series, histograms=self._settings.histograms)
+            cached = self._metrics = provider, found
+        return cached[1]
 
     def _current_spans(self) -> Spans:
         provider, is_private = self._settings.tracer_provider, False

@@ -33,12 +33,12 @@ class Deployment:
             "PYTHONPATH": os.pathsep.join([str(ROOT), str(folder)]),
         }
 
-    def start(self, code, *command, **variables):
+    def start(self, code, *command, launcher=(), **variables):
         """`command` is a server's, which finds the code as the module `program`."""
         (self.folder / "program.py").write_text(OPENING + textwrap.dedent(code))
         with (self.folder / "log").open("a") as log:
             self.process = subprocess.Popen(
-                [sys.executable, *(command or ["program.py"])],
+                [*launcher, sys.executable, *(command or ["program.py"])],
                 cwd=self.folder,
                 env={**os.environ, **self.variables, **variables},
                 stdout=log,

@@ -37,6 +37,20 @@ def test_a_signal_can_be_switched_off(variables, saved, instrument, deployment):
     assert deployment.saved == saved
 
 
+@pytest.mark.parametrize("letter", ["a", "語"])
+def test_no_request_is_over_a_megabyte_however_long_the_labels(letter, instrument, deployment):
+    instrument()
+    labels = {f"label{number}": letter * 128 for number in range(15)}
+    for tenant in range(60):
+        with otel_cache.labels(tenant=tenant, **labels), otel_cache.span_labels(note=letter * 30_000):
+            call()
+    otel_cache.flush(HANG)
+    assert deployment.saved == (60, 60)
+    for path in ("/v1/traces", "/v1/metrics"):
+        sizes = [len(sent.content) for sent in deployment.server.requests if sent.url == path]
+        assert max(sizes) < 1_000_000 < sum(sizes)
+
+
 def test_the_users_interval_is_kept(instrument, deployment):
     instrument(OTEL_METRIC_EXPORT_INTERVAL="20")
     call()
