@@ -5,6 +5,7 @@ import re
 from otel_cache.billing.pricer import REPLAYED, UNKNOWN_MODEL, UNPRICED, Bill, Pricer, special_tier
 from otel_cache.billing.purchase import Purchase
 from otel_cache.billing.rates import Rates
+from otel_cache.billing.refusals import without_free_refusals
 from otel_cache.bounded import BoundedMap
 from otel_cache.catalog import fees, providers
 from otel_cache.faults import Guard, warn_once
@@ -53,6 +54,7 @@ class Billing:
             return REPLAYED
         with _PRICING:
             request, reply = exchange.request, exchange.reply
+            usage = without_free_refusals(exchange, usage)
             tier, unknowns = _tier(exchange)
             if usage.cache_write and reply.asked_lifetime and not usage.write_by_lifetime:
                 if reply.has_mixed_lifetimes:

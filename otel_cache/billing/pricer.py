@@ -95,7 +95,8 @@ class Pricer:
             part_cost, part_uncached_cost = part_rates.price(part)
             cost, uncached_cost = cost + part_cost, uncached_cost + part_uncached_cost
             missing += part_rates.lacks(part)
-        return Bill(source, cost, uncached_cost, rates).lacking(*missing)
+        # What cost nothing lost nothing to a miss, so it gets no rates.
+        return Bill(source, cost, uncached_cost, rates if cost else None).lacking(*missing)
 
     def _rates_for(self, purchase: Purchase) -> tuple[CostSource, Rates | None]:
         table, snapshot = self._table, self._snapshot_in_use()

@@ -10,6 +10,7 @@ CACHE_OUTCOMES = frozenset({"hit", "write", "miss"})
 LIFETIMES = ("5m", "30m", "1h", "12h")  # of a cache write, as providers spell them
 # Servers reuse a few template tokens even on a miss.
 _FEWEST_TOKENS_IN_A_HIT = 64
+NO_CATEGORY, UNSEEN_CATEGORY = "none", "unseen"  # of a refusal
 _NO_SPLIT: Mapping[str, int] = {}
 
 
@@ -34,6 +35,7 @@ class Usage(NamedTuple):
     turns: tuple[tuple[str | None, "Usage"], ...] = ()
     file_searches: int | None = None
     other_fees: tuple[str, ...] = ()  # built-in tools that ran, and whose bill the response does not show
+    refusal: str | None = None  # the category of a refusal that came before any output
 
     @property
     def uncached(self) -> int | None:

@@ -29,6 +29,7 @@ INPUT = "gen_ai.usage.input_tokens"
 OUTPUT = "gen_ai.usage.output_tokens"
 READ = "gen_ai.usage.cache_read.input_tokens"
 WRITE = "gen_ai.usage.cache_write.input_tokens"
+FORMER_WRITE = "gen_ai.usage.cache_creation.input_tokens"  # the only one that some backends price
 
 MODALITIES = ("text", "image", "audio")  # the conventions have no others
 _ACCOUNT_IN_ARN = re.compile(r"(arn:[^:]*:[^:]*:[^:]*:)\d+:")
@@ -70,6 +71,7 @@ def result_attributes(record: CallRecord) -> Attributes:
         OUTPUT: usage.output_tokens,
         READ: usage.cache_read,
         WRITE: usage.cache_write,
+        FORMER_WRITE: usage.cache_write,
         "gen_ai.usage.reasoning.output_tokens": usage.reasoning_tokens,
         "otel_cache.read.field": usage.read_field,
         "otel_cache.multi_turn": usage.multi_turn or None,

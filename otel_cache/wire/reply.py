@@ -49,6 +49,8 @@ class Reply:
     file_searches: int | None = None
     other_fees: tuple[str, ...] = ()
     cache: StoredCache | None = None
+    refusal: str | None = None  # its category
+    declined: tuple[str, ...] = ()  # the category of each refusal that a fallback followed
 
     # From the request.
     asked_tier: str | None = None

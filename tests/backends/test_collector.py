@@ -48,17 +48,6 @@ def test_labels_that_prometheus_reserves_are_renamed(collector, prometheus, prov
     retry(check)
 
 
-def test_cache_creation_overlay_adds_the_former_name(tmp_path, jaeger, provider_url):
-    with Collector(tmp_path, jaeger, "cache-creation.yaml") as collector:
-        usages = run(environment("former-name", collector, provider_url), "call", "2")
-
-    spans = sorted(jaeger.spans("former-name"), key=lambda span: span["startTime"])
-    written = [usage["cache_creation_input_tokens"] for usage in usages]
-    assert written[0] > 0
-    assert [span["tags"][FORMER_WRITE] for span in spans] == written
-    assert [span["tags"][WRITE] for span in spans] == written
-
-
 def export_spans(collector, service, attribute_sets):
     provider = TracerProvider(resource=Resource({"service.name": service}), shutdown_on_exit=False)
     exporter = OTLPSpanExporter(f"{collector.http_url}/v1/traces")
@@ -106,10 +95,12 @@ def test_files_rotate_and_outlive_a_restart(tmp_path, jaeger):
 
 
 def test_honeycomb_overlay_delivers_spans_and_deltas(tmp_path, jaeger, provider_url):
-    honeycomb, overlays = Server(Answer([])), ("honeycomb.yaml", "cache-creation.yaml")
+    honeycomb = Server(Answer([]))
     with (
         honeycomb.on_loopback() as url,
-        Collector(tmp_path, jaeger, *overlays, HONEYCOMB_ENDPOINT=url, HONEYCOMB_API_KEY="k3y") as collector,
+        Collector(
+            tmp_path, jaeger, "honeycomb.yaml", HONEYCOMB_ENDPOINT=url, HONEYCOMB_API_KEY="k3y"
+        ) as collector,
     ):
         # Many exports, so that cumulative values would add up to too much.
         env = environment("honeycomb", collector, provider_url, OTEL_METRIC_EXPORT_INTERVAL="20")
@@ -133,7 +124,8 @@ def test_honeycomb_overlay_delivers_spans_and_deltas(tmp_path, jaeger, provider_
         for span in scope.spans
     ]
     assert len(spans) == 20
-    assert sum(span[FORMER_WRITE] for span in spans) == token_totals(usages)["write"]
+    for name in (WRITE, FORMER_WRITE):
+        assert sum(span[name] for span in spans) == token_totals(usages)["write"]
 
     histograms = [
         metric.histogram

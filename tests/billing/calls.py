@@ -80,7 +80,7 @@ def converse(model, read=1024, **members):
         "totalTokens": 2050,
         "cacheReadInputTokens": read,
     }
-    client = clients.bedrock(Server(as_json(answers.converse(usage=usage, **members))))
+    client = clients.bedrock(Server(as_json(answers.converse(**{"usage": usage} | members))))
     return only_record(lambda: client.converse(modelId=model, messages=[]))
 
 
