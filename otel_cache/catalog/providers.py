@@ -11,7 +11,7 @@ from otel_cache.catalog.table import PROVIDERS as PROVIDERS
 STREAM_USAGE_HOSTS = tuple(host for row in PROVIDERS if row.needs_stream_options for host in row.hosts)
 
 _BY_NAME = {row.name: row for row in reversed(PROVIDERS)}
-_BY_NAME |= {row.probe.name: row for row in PROVIDERS if row.probe}
+_BY_NAME |= {row.short_name: row for row in PROVIDERS if row.short_name}
 # Compiled now, because `fnmatch` would spend milliseconds on that in the first call.
 _BY_HOST = [(re.compile("|".join(map(fnmatch.translate, row.hosts))), row) for row in PROVIDERS if row.hosts]
 

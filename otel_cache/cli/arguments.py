@@ -4,7 +4,8 @@ import argparse
 import math
 from collections.abc import Callable, Sequence
 
-from otel_cache.cli.probe.presets import CACHE_MODES, PRESETS, SDKS
+from otel_cache.cli.probe.preset_table import PRESETS
+from otel_cache.cli.probe.presets import CACHE_MODES, SDKS
 from otel_cache.version import __version__
 
 

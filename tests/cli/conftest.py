@@ -5,7 +5,7 @@ from typing import NamedTuple
 import pytest
 
 from otel_cache.cli.main import main
-from otel_cache.cli.probe.presets import PRESETS
+from otel_cache.cli.probe.preset_table import PRESETS
 from tests.cli.endpoint import Endpoint
 from tests.cli.running import Runner
 

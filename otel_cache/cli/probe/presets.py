@@ -5,8 +5,7 @@ from collections.abc import Mapping
 
 from otel_cache.catalog import providers
 from otel_cache.catalog.cache_rules import DIALECTS, CacheRules, rules_for
-from otel_cache.catalog.schema import Preset
-from otel_cache.catalog.table import GATEWAY_PATHS
+from otel_cache.cli.probe.preset_table import ANY_SERVER, PRESETS, Preset
 
 # By API: the module that speaks it, and the extra that installs that.
 SDKS = {
@@ -30,14 +29,12 @@ _MARKER_BY_KEY = {
     "cache_control": CACHE_CONTROL,
     "prompt_cache_breakpoint": {"prompt_cache_breakpoint": {"mode": "explicit"}},
 }
-
-PRESETS = tuple(row.probe for row in providers.PROVIDERS if row.probe)
-ANY_SERVER = Preset(name="", paths={**GATEWAY_PATHS, "gemini": "", "converse": ""}, follows_maker=True)
+_BY_NAME = {preset.name: preset for preset in PRESETS}
 
 
 def named(name: str) -> Preset | None:
     row = providers.named(name.lower())
-    return row.probe if row else None
+    return _BY_NAME.get(row.short_name or row.name) if row else None
 
 
 def at_host(host: str) -> Preset | None:

@@ -6,10 +6,10 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import SplitResult, parse_qsl, urlsplit
 
-from otel_cache.catalog.schema import Preset
 from otel_cache.cli.errors import Failure
 from otel_cache.cli.probe import presets
-from otel_cache.cli.probe.presets import ANY_SERVER, MODES_BY_API
+from otel_cache.cli.probe.preset_table import ANY_SERVER, PRESETS, Preset
+from otel_cache.cli.probe.presets import MODES_BY_API
 
 # People paste a whole request's URL, but an SDK adds this part itself.
 _ADDED_BY_SDK = {
@@ -82,7 +82,7 @@ def resolve(options: argparse.Namespace) -> list[Target]:
 def _endpoint(options: argparse.Namespace) -> Target:
     preset = presets.named(options.provider) if options.provider else None
     if options.provider and preset is None:
-        raise Failure(f"--provider must be one of {', '.join(row.name for row in presets.PRESETS)}")
+        raise Failure(f"--provider must be one of {', '.join(row.name for row in PRESETS)}")
     url = _parse_url(options.base_url or _own_origin(preset or ANY_SERVER), "--base-url")
     preset = preset or presets.at_host(url.hostname or "") or ANY_SERVER
     api = options.api or next(iter(preset.paths))
