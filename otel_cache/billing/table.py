@@ -6,14 +6,17 @@ import functools
 import re
 from collections.abc import Callable
 from datetime import datetime
-from typing import TYPE_CHECKING, NamedTuple
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from otel_cache.billing.rates import Rates, Tier
+from otel_cache.faults import Guard
 
 if TYPE_CHECKING:
     from genai_prices.data_snapshot import DataSnapshot
     from genai_prices.types import ModelInfo, ModelPrice
 
+_LOADING = Guard("loading genai-prices, without which no call has a list price")
 _MOST_NAMES = 1024
 _TIER_KEYS = ("service_tier", "speed", "processing")  # where the library has flex, fast and batch
 _FINE_TUNE = re.compile(r"^ft:|\.ft-|:custom-model/")
@@ -94,10 +97,13 @@ def _is_mistaken(model: ModelInfo, name: str) -> bool:
 @functools.cache
 def load_library() -> Callable[[], DataSnapshot]:
     """Takes a few hundred milliseconds, once. Returns the function that gives the snapshot in use."""
-    from genai_prices.data_snapshot import get_snapshot
+    with _LOADING:  # it fails in a frozen program that was built without the library's metadata
+        from genai_prices.data_snapshot import get_snapshot
 
-    PriceTable(get_snapshot()).warm_up()
-    return get_snapshot
+        PriceTable(get_snapshot()).warm_up()
+        return get_snapshot
+    empty: Any = SimpleNamespace(providers=[])
+    return lambda: empty
 
 
 def _compile(prices: ModelPrice) -> Rates | None:
