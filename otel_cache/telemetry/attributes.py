@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from otel_cache.records.record import CONVERSATION_ID, CallRecord
-from otel_cache.records.usage import CACHE_OUTCOMES
+from otel_cache.records.usage import CACHE_OUTCOMES, Usage
 
 Attributes = dict[str, Any]
 
@@ -110,12 +110,20 @@ def result_attributes(record: CallRecord) -> Attributes:
         attributes["otel_cache.miss.idle_seconds"] = miss.idle_seconds
     for lifetime, tokens in usage.write_by_lifetime.items():
         attributes[f"otel_cache.write.{lifetime}.tokens"] = tokens
-    for name, split in (
-        ("input_tokens", usage.input_by_modality),
-        ("output_tokens", usage.output_by_modality),
-        ("cache_read.input_tokens", usage.read_by_modality),
-    ):
-        for modality in split:
-            if modality in MODALITIES:
-                attributes[f"{USAGE_PREFIX}{modality}.{name}"] = split[modality]
+    if usage.input_by_modality or usage.output_by_modality or usage.read_by_modality:
+        attributes.update(_by_modality(usage))
     return present(attributes)
+
+
+def _by_modality(usage: Usage) -> Attributes:
+    splits = {
+        "input_tokens": usage.input_by_modality,
+        "output_tokens": usage.output_by_modality,
+        "cache_read.input_tokens": usage.read_by_modality,
+    }
+    return {
+        f"{USAGE_PREFIX}{modality}.{name}": tokens
+        for name, split in splits.items()
+        for modality, tokens in split.items()
+        if modality in MODALITIES
+    }

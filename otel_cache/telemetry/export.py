@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 
 from opentelemetry import metrics
 from opentelemetry.sdk import resources
-from opentelemetry.sdk.metrics import Histogram, MeterProvider, ObservableCounter
+from opentelemetry.sdk.metrics import Exemplar, ExemplarReservoir, Histogram, MeterProvider, ObservableCounter
 from opentelemetry.sdk.metrics.export import (
     ConsoleMetricExporter,
     MetricExporter,
     PeriodicExportingMetricReader,
 )
+from opentelemetry.sdk.metrics.view import View
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExporter
@@ -56,6 +57,29 @@ class Pace(NamedTuple):
     def interval_after(self, cpu_seconds: float) -> float:
         return min(max(self.shortest, cpu_seconds / _MOST_CPU_SHARE), self.longest, threading.TIMEOUT_MAX)
 
+    def is_due(self, gap_if_skipped: float, quiet_before_last_export: float) -> bool:
+        """Counts that have not changed are sent again only as often as the longest interval asks."""
+        return gap_if_skipped > self.longest or quiet_before_last_export < self.shortest
+
+
+class _NoExemplars(ExemplarReservoir):
+    """The SDK's own reservoirs, one for each series, slow an export and the garbage collector."""
+
+    def offer(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+    def collect(self, point_attributes: Any) -> list[Exemplar]:
+        return []
+
+
+def _views() -> list[View]:
+    """Only the duration has exemplars."""
+    none = _NoExemplars()
+    return [
+        View(instrument_unit=unit, exemplar_reservoir_factory=lambda _: lambda **_: none)
+        for unit in ("{call}", "{token}", "{USD}")
+    ]
+
 
 class Pair:
     """The providers of one process, each with a thread that flushes it and shuts it down.
@@ -67,6 +91,7 @@ class Pair:
     def __init__(
         self, resource: Resource, exporters: dict[str, Callable[[], Any]], pace: Pace, max_series: int
     ) -> None:
+        self.last_call = -math.inf
         self._closing = threading.Event()
         self._threads: list[threading.Thread] = []
         self.tracer_provider = TracerProvider(resource=resource, shutdown_on_exit=False)
@@ -76,18 +101,21 @@ class Pair:
             self._tend(self.tracer_provider, Pace(math.inf, math.inf))  # the processor keeps its own
         if "METRICS" in exporters:
             reader = _reader(exporters["METRICS"](), max_series)
-            self.meter_provider = MeterProvider([reader], resource, shutdown_on_exit=False)
+            self.meter_provider = MeterProvider([reader], resource, shutdown_on_exit=False, views=_views())
             self._tend(self.meter_provider, pace)
 
     def _tend(self, provider: TracerProvider | MeterProvider, pace: Pace) -> None:
         def run() -> None:
-            is_closing, cpu_seconds = False, 0.0
+            is_closing, cpu_seconds, last_export = False, 0.0, -math.inf
             while not is_closing:
-                is_closing = self._closing.wait(pace.interval_after(cpu_seconds))
-                start = time.thread_time()
-                with _EXPORTING:
-                    provider.force_flush()
-                cpu_seconds = time.thread_time() - start
+                interval = pace.interval_after(cpu_seconds)
+                is_closing = self._closing.wait(interval)
+                now = time.monotonic()
+                if is_closing or pace.is_due(now - last_export + interval, last_export - self.last_call):
+                    start, last_export = time.thread_time(), now
+                    with _EXPORTING:
+                        provider.force_flush()
+                    cpu_seconds = time.thread_time() - start
             with _EXPORTING:
                 provider.shutdown()
 

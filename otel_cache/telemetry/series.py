@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from otel_cache.faults import warn_once
 from otel_cache.labelling import is_reserved
-from otel_cache.records.record import Labels, LabelValue
+from otel_cache.records.record import LabelValue
 from otel_cache.settings import DEFAULT_MAX_SERIES
 from otel_cache.telemetry.attributes import OPERATION, PROVIDER, Attributes
 
@@ -37,8 +37,8 @@ class LabelLimits:
     def __init__(self) -> None:
         self._names: set[str] = set()
 
-    def apply(self, labels: Labels) -> Iterator[tuple[str, LabelValue]]:
-        for name, value in labels.items():
+    def apply(self, labels: Split) -> Iterator[tuple[str, LabelValue]]:
+        for name, value in labels:
             if name not in self._names and len(self._names) >= MOST_LABEL_NAMES:
                 warn_once(
                     "label names",

@@ -2,6 +2,7 @@
 
 import functools
 import threading
+import time
 import weakref
 from collections.abc import Callable
 
@@ -72,6 +73,8 @@ class Sinks:
     def metrics(self) -> Metrics | None:
         """For a call that has ended."""
         self.has_recorded = True
+        if self._private:
+            self._private.get().last_call = time.monotonic()
         return self._current_metrics()
 
     def go_nowhere(self) -> bool:

@@ -68,6 +68,15 @@ def test_a_batch_result_has_no_latency():
     assert [name for name, metric in otel.metrics().items() if metric.unit == "s"] == []
 
 
+def test_a_count_that_is_not_known_adds_no_point():
+    otel = Measured()
+    otel.record(usage=NO_USAGE, outcome="no_usage")
+    otel.record(usage=Usage(2000), outcome="unreported")
+    otel.record(usage=Usage(2000, 0), outcome="unreported")
+    histograms = ("operation.input_tokens", "operation.output_tokens", "duration")
+    assert [otel.points(f"gen_ai.client.inference.{name}")[0].count for name in histograms] == [2, 1, 3]
+
+
 def test_calls_say_what_their_cost_leaves_out():
     otel = Measured()
     for missing in ((), ("web_search", "service_tier"), ("service_tier", "web_search")):

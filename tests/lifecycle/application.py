@@ -1,5 +1,6 @@
 """The program that these tests stop: a plain module, a WSGI and an ASGI application."""
 
+import atexit
 import os
 import threading
 import time
@@ -8,6 +9,7 @@ import otel_cache
 from testbed import plain
 
 _held = []
+atexit.register(_held.clear)  # after our hooks, and while httpx can still import what closing needs
 
 
 def say(word):

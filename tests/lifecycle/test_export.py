@@ -1,5 +1,6 @@
 """What the standard variables do to `export="otlp"`."""
 
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -64,6 +65,17 @@ def test_only_the_default_interval_grows_with_the_cost_of_an_export(text, interv
     monkeypatch.setenv("OTEL_METRIC_EXPORT_INTERVAL", text)
     pace = export.metric_pace("otlp")
     assert [pace.interval_after(cpu_seconds) for cpu_seconds in (0.001, 0.5, 9)] == intervals
+
+
+def test_an_idle_process_does_not_send_the_same_counts_again_and_again(instrument, deployment, monkeypatch):
+    monkeypatch.setattr(export, "metric_pace", lambda _: export.Pace(0.01, HANG))
+    monkeypatch.setattr(export, "_MOST_CPU_SHARE", 1)
+    instrument(OTEL_TRACES_EXPORTER="none")
+    for calls in (1, 2):
+        call()
+        eventually(lambda calls=calls: deployment.saved == (0, calls))
+        time.sleep(0.3)
+    assert len(deployment.server.requests) <= 4  # a call that came just before an export gets another
 
 
 @pytest.mark.parametrize(

@@ -72,9 +72,13 @@ def test_a_web_server(server, providers, deployment):
     assert ("pod-7" in deployment.calls_by_instance) == ((command, providers) == (UVICORN, "ours"))
 
 
-@pytest.mark.parametrize("providers", ["ours", "theirs"])
-def test_celerys_prefork_pool(providers, deployment):
-    deployment.start(PROGRAM.format(providers) + TASKS, "-m", *CELERY.split(), C_FORCE_ROOT="1")
+@pytest.mark.parametrize(
+    "setup",
+    ["instrument()", "signals.worker_process_init.connect(lambda **_: instrument('theirs'), weak=False)"],
+    ids=["ours", "theirs"],
+)
+def test_celerys_prefork_pool(setup, deployment):
+    deployment.start(TASKS + setup + "; say('ready')", "-m", *CELERY.split(), C_FORCE_ROOT="1")
     deployment.wait_for("<called>", 6)
     assert (deployment.terminate(), deployment.saved) == (0, (6, 6))
 
