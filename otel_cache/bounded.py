@@ -33,4 +33,7 @@ class BoundedMap(OrderedDict[Key, Value]):
         return self.keep_first(key, token) is token
 
     def _trim(self) -> Value | None:
-        return self.popitem(last=False)[1] if len(self) > self.most else None
+        try:
+            return self.popitem(last=False)[1] if len(self) > self.most else None
+        except KeyError:  # other threads have made the room since we looked
+            return None

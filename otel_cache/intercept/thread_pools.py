@@ -4,14 +4,18 @@
 is carried: the rest of the context is the application's to decide.
 """
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
 from otel_cache.intercept.patching import Seam
 from otel_cache.labelling import CarriedLabels, current_labels
-from otel_cache.runtime.caller import current_captures, pool_job
+from otel_cache.runtime.caller import current_captures, own_captures, pool_job
 from otel_cache.runtime.code_location import run_pool_job
 from otel_cache.runtime.process import PROCESS
+
+# As on a free-threaded Python. A pool's thread would keep the labels and captures of the job that started it.
+_THREADS_INHERIT = getattr(sys.flags, "thread_inherit_context", False)
 
 
 def _submit(wrapped: Any, pool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -19,7 +23,7 @@ def _submit(wrapped: Any, pool: Any, args: tuple[Any, ...], kwargs: dict[str, An
     if args and (runtime := PROCESS.runtime) and "Interpreter" not in type(pool).__name__:
         if not runtime.locator.is_applications(args[0]) and any(source := runtime.locator.locate()):
             args = (run_pool_job, source, *args)
-        if PROCESS.captures or any(current_labels()):
+        if _THREADS_INHERIT or PROCESS.captures or any(current_labels()):
             args = (_with_labels_and_captures(args[0]), *args[1:])
     return wrapped(*args, **kwargs)
 
@@ -29,6 +33,8 @@ def _with_labels_and_captures(job: Callable[..., Any]) -> Callable[..., Any]:
 
     def run(*job_args: Any, **job_kwargs: Any) -> Any:
         pool_job.captures = captures
+        if _THREADS_INHERIT:
+            own_captures.set(())
         try:
             with carried:
                 return job(*job_args, **job_kwargs)
