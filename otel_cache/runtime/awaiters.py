@@ -8,22 +8,16 @@ from collections.abc import Generator, Iterable, Iterator
 from types import FrameType
 from typing import Any
 
+from otel_cache.runtime.tasks import AWAITS, current_task
+
 _MOST_FUTURES = 32  # between a call and the application; a graph of chains has about ten
-_AWAITS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _STEP_TYPES = ("async_generator_asend", "anext_awaitable", "coroutine_wrapper")
 _SCHEDULERS = ("asyncio", "anyio")
 
 
-def current_task() -> asyncio.Task[Any] | None:
-    try:
-        return asyncio.current_task()
-    except RuntimeError:  # no loop is running
-        return None
-
-
 def waiting_frames(frame: FrameType | None) -> Iterator[FrameType]:
     """The nearest first. What runs the event loop is among them only if the loop runs for this call."""
-    while frame and not frame.f_code.co_flags & _AWAITS:
+    while frame and not frame.f_code.co_flags & AWAITS:
         yield frame
         frame = frame.f_back
     is_waiting = True
@@ -37,7 +31,7 @@ def waiting_frames(frame: FrameType | None) -> Iterator[FrameType]:
         is_waiting = yield from _awaiting_frames(task, frames)
     # An eager task's first step runs above the coroutine that started it, and others above the loop's `_run`.
     while frame and (is_waiting or frame.f_code.co_name != "_run"):
-        if is_waiting or frame.f_code.co_flags & _AWAITS:
+        if is_waiting or frame.f_code.co_flags & AWAITS:
             yield frame
         frame = frame.f_back
 
@@ -54,7 +48,7 @@ def _awaiting_frames(future: Any, frames: list[FrameType]) -> Generator[FrameTyp
     return False
 
 
-def package_of(frame: FrameType) -> str:
+def _package_of(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__", "")).partition(".")[0]
 
 
@@ -80,7 +74,7 @@ def _listening_host(group: Any, frames: list[FrameType]) -> Any:
 
 
 def _first_file(frames: Iterable[FrameType]) -> str | None:
-    return next((frame.f_code.co_filename for frame in frames if package_of(frame) not in _SCHEDULERS), None)
+    return next((frame.f_code.co_filename for frame in frames if _package_of(frame) not in _SCHEDULERS), None)
 
 
 def _held_by(callback: Any) -> Iterator[Any]:

@@ -9,12 +9,14 @@ from opentelemetry.instrumentation.utils import is_instrumentation_enabled
 
 from otel_cache.labelling import current_labels, label_value
 from otel_cache.records.record import agent_of
-from otel_cache.runtime.awaiters import current_task
 from otel_cache.runtime.frameworks import stable_name
 from otel_cache.runtime.listener import Capture
 from otel_cache.runtime.process import PROCESS, Runtime
+from otel_cache.runtime.tasks import current_task
 from otel_cache.telemetry.attributes import OPERATION
 from otel_cache.telemetry.host import Host
+
+_AGENT_NAMES = frozenset({"gen_ai.agent.name", "agent.name"})  # one pass is quicker than two failed look-ups
 
 
 class _PoolJob(threading.local):
@@ -56,9 +58,11 @@ class Caller:
             }
         captures = current_captures()
         self.is_captured = bool(captures)
-        self.listeners = (*[capture.listener for capture in captures], *PROCESS.observers)
+        self.listeners = PROCESS.observers
+        if captures:
+            self.listeners = (*[capture.listener for capture in captures], *self.listeners)
         self.code, self.framework, named = runtime.locator.locate()
-        if named is None:
+        if named is None and self.context:
             named = _agent_of_span(trace.get_current_span(self.context), runtime)
         both = {**self.labels, **self.span_labels} if self.span_labels else self.labels
         self.agent = agent_of(both, named, self.code)
@@ -67,11 +71,12 @@ class Caller:
 def _agent_of_span(span: trace.Span, runtime: Runtime) -> str | None:
     if span is trace.INVALID_SPAN or runtime.has_seen_sampling:
         return None
-    # A span that is left out has no attributes, so one agent would go by two names.
-    if (identity := span.get_span_context()).is_valid and not identity.trace_flags.sampled:
-        runtime.has_seen_sampling = True
+    if not span.is_recording():  # one that is left out has no attributes, so an agent would go by two names
+        identity = span.get_span_context()
+        runtime.has_seen_sampling |= identity.is_valid and not identity.trace_flags.sampled
     attributes = getattr(span, "attributes", None) or {}
-    if attributes.get(OPERATION) == "execute_tool":  # a tool's own call is not its agent's
+    # A tool's own call is not its agent's.
+    if _AGENT_NAMES.isdisjoint(attributes) or attributes.get(OPERATION) == "execute_tool":
         return None
     return stable_name(attributes.get("gen_ai.agent.name") or attributes.get("agent.name"))
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from otel_cache.faults import Guard
 from otel_cache.records.record import CodeLocation
-from otel_cache.runtime.awaiters import package_of, waiting_frames
 from otel_cache.runtime.frameworks import CARRIERS, agent_in, framework_of
+from otel_cache.runtime.tasks import AWAITS
 from otel_cache.wire.fields import name
 
 _INSTALLED = tuple(f"{os.sep}{folder}{os.sep}" for folder in ("site-packages", "dist-packages"))
@@ -23,7 +23,7 @@ _RUNNERS = frozenset(
 # A launcher's names, where one switches us on for an application.
 _LAUNCHERS = ("__main__", "sitecustomize", "importlib")
 # Whose a file is, if not a framework's.
-_LIBRARY, _APPLICATION, _RUNNER, _POOL = "a library", "the application", "a runner", "a pool's job"
+_LIBRARY, _APPLICATION, _RUNNER, _LOOP, _POOL = "a library", "the application", "a runner", "a loop", "a pool"
 _MOST_KEPT = 10_000
 _LOCATING = Guard("looking for the line that made a call")
 
@@ -50,57 +50,77 @@ class CodeLocator:
         self._application = None if application in _LAUNCHERS else application
         self._owners = {run_pool_job.__code__.co_filename: _POOL}  # by file
         # Hashing code is slow, and holding it keeps its id from being used again.
-        self._lines: dict[tuple[int, int], tuple[CodeLocation, CodeType]] = {}
+        self._lines: dict[tuple[int, int], tuple[Source, CodeType]] = {}
 
     def locate(self) -> Source:
         with _LOCATING:
-            framework = agent = None
-            for frame in waiting_frames(sys._getframe(1)):
-                owner = self._owners.get(frame.f_code.co_filename) or self._owner_of(frame)
-                if owner is _LIBRARY:
-                    continue
-                if owner is _APPLICATION:
-                    return Source(self._line_of(frame), framework, agent)
-                if owner is _POOL:
-                    return _continued(frame.f_locals["source"], framework, agent)
-                if owner is _RUNNER:
+            # Most calls come straight from the application, through an SDK alone.
+            frame: FrameType | None = sys._getframe(1)
+            owners, passed_flags = self._owners, 0
+            while frame:
+                code = frame.f_code
+                owner = owners.get(code.co_filename) or self._owner_of(frame)
+                if owner is not _LIBRARY:
+                    # Beyond a coroutine, a blocking line may only be running the loop.
+                    if owner is _APPLICATION and (code.co_flags & AWAITS or not passed_flags & AWAITS):
+                        return self._source_at(frame)
                     break
-                if framework in CARRIERS:
-                    framework = owner
-                if agent is None and owner == framework:
-                    agent = agent_in(frame, owner)
-            # Any task inherits the context, so only the same framework's frames show whose work this is.
-            source = handed_over.get()
-            return _continued(source if source.framework == framework else _UNKNOWN, framework, agent)
+                passed_flags |= code.co_flags
+                frame = frame.f_back
+            return self._search(sys._getframe(1))
         return _UNKNOWN
 
     def is_applications(self, job: object) -> bool:
         return type(job) is FunctionType and self._owners.get(job.__code__.co_filename) is _APPLICATION
 
+    def _search(self, start: FrameType) -> Source:
+        from otel_cache.runtime.awaiters import waiting_frames  # many programs never need it
+
+        framework = agent = None
+        for frame in waiting_frames(start):
+            owner = self._owners.get(frame.f_code.co_filename) or self._owner_of(frame)
+            if owner is _LIBRARY or owner is _LOOP:
+                continue
+            if owner is _APPLICATION:
+                return Source(self._source_at(frame).code, framework, agent)
+            if owner is _POOL:
+                return _continued(frame.f_locals["source"], framework, agent)
+            if owner is _RUNNER:
+                break
+            if framework in CARRIERS:
+                framework = owner
+            if agent is None and owner == framework:
+                agent = agent_in(frame, owner)
+        # Any task inherits the context, so only the same framework's frames show whose work this is.
+        source = handed_over.get()
+        return _continued(source if source.framework == framework else _UNKNOWN, framework, agent)
+
     def _owner_of(self, frame: FrameType) -> str:
-        file, package = frame.f_code.co_filename, package_of(frame)
+        file, module = frame.f_code.co_filename, str(frame.f_globals.get("__name__"))
+        package = module.partition(".")[0]
         if getattr(sys, "frozen", False):  # a bundle's paths are all alike
             is_library = package != "__main__"
         else:
             is_library = file.startswith(_PYTHONS_OWN) or any(folder in file for folder in _INSTALLED)
         if package == self._application or not (is_library or package == "otel_cache"):
             owner = _APPLICATION
+        elif module == "asyncio.events":
+            owner = _LOOP
         else:
-            module = str(frame.f_globals.get("__name__"))
             owner = _RUNNER if package in _RUNNERS else framework_of(module) or _LIBRARY
         if len(self._owners) < _MOST_KEPT:
             self._owners[file] = owner
         return owner
 
-    def _line_of(self, frame: FrameType) -> CodeLocation:
+    def _source_at(self, frame: FrameType) -> Source:
         code = frame.f_code
         if known := self._lines.get(key := (id(code), frame.f_lasti)):
             return known[0]
         function = f"{frame.f_globals.get('__name__', '')}.{code.co_qualname}"
-        line = CodeLocation(name(function) or "", name(code.co_filename) or "", frame.f_lineno or 0)
+        source = Source(CodeLocation(name(function) or "", name(code.co_filename) or "", frame.f_lineno or 0))
         if len(self._lines) < _MOST_KEPT:
-            self._lines[key] = line, code
-        return line
+            self._lines[key] = source, code
+        return source
 
 
 def _continued(earlier: Source, framework: str | None, agent: str | None) -> Source:
