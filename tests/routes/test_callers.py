@@ -8,6 +8,7 @@ import contextlib
 import inspect
 import json
 import linecache
+import pickle
 
 import pytest
 
@@ -97,9 +98,13 @@ def test_a_wrapped_method_is_there_and_looks_as_it_did(seam):
     module = package(seam.modules[0], "routes-pinned" if "crewai" in seam.modules[0] else "routes")
     tests = (inspect.iscoroutinefunction, inspect.isasyncgenfunction, inspect.isgeneratorfunction)
 
+    def pickled(method):
+        with contextlib.suppress(NotImplementedError):  # LlamaIndex has proxies of its own around some
+            return pickle.loads(pickle.dumps(method)).__qualname__
+
     def looks():
         found = [getattr(getattr(module, owner), name) for name in methods]
-        return [(inspect.signature(each), [test(each) for test in tests]) for each in found]
+        return [(inspect.signature(each), pickled(each), [test(each) for test in tests]) for each in found]
 
     before = looks()
     with otel_cache.capture():
