@@ -159,14 +159,11 @@ class Asking:
         body = self._filter.feed(whole) + self._rest()
         if had_length:
             response.headers["content-length"] = str(len(body))
-        was_in_memory, stream = (
-            isinstance(response.stream, self._httpx.ByteStream),
-            self._httpx.ByteStream(body),
-        )
+        stream = self._httpx.ByteStream(body)
         shown = self._httpx.Response(
             response.status_code, headers=response.headers, stream=stream, extensions=response.extensions
         )
-        if was_in_memory:
+        if isinstance(response.stream, self._httpx.ByteStream):  # httpx reads those as it makes them
             shown.read()
         return shown
 

@@ -3,6 +3,7 @@
 SEEDS=0:500 runs more cases for each client. LiteLLM and DSPy are in the `routes` environment.
 """
 
+import gc
 import os
 import random
 
@@ -66,9 +67,11 @@ def draw_case(kind, seed):
 
 def observe(server, kind, habits, hook, readers):
     run = server.run = Run(habits)
+    gc.disable()  # httpcore deadlocks, all by itself, if a stream is collected while it holds its pool's lock
     try:
         return applications.run(kind, server.url, hook, readers, lambda n: run.has_left[n].set()), run
     finally:
+        gc.enable()
         for has_left in run.has_left:
             has_left.set()
 

@@ -1,6 +1,7 @@
 """Asking for usage on a plain chat stream, without the application noticing."""
 
 import copy
+import gzip
 import json
 
 import openai
@@ -55,6 +56,22 @@ def test_a_body_that_the_transport_has_already_read(otel):
     chunks = chunks_of(openai.OpenAI(api_key="k", http_client=httpx.Client(transport=transport)))
     assert chunks == answers.chat_events(with_usage=False)
     assert otel.span[INPUT] == 2000
+
+
+@pytest.mark.parametrize("first", [[], [b'data: {"error": {"message": "no"}}\n\n']], ids=["taken", "refused"])
+def test_a_compressed_body_that_the_transport_has_already_read(first, otel):
+    def handle(request):
+        answer = answers.as_sse(answers.chat_events(b"include_usage" in request.content), done=True)
+        body = gzip.compress(waiting.pop() if waiting else b"".join(answer))
+        return httpx.Response(200, content=body, headers={"content-encoding": "gzip"})
+
+    httpx, waiting = clients.httpx_of(openai), list(first)
+    otel.instrument(stream_usage=["llm.example.com"])
+    client = clients.openai(
+        Server(), base_url=GATEWAY, http_client=httpx.Client(transport=httpx.MockTransport(handle))
+    )
+    assert chunks_of(client) == answers.chat_events(with_usage=False)
+    assert otel.span[OUTCOME] == ("no_usage" if first else "hit")
 
 
 def test_text_that_looks_like_usage_is_untouched(otel):
