@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, overload
 
 from otel_cache.diagnosis.live import Diagnosis
@@ -57,21 +57,31 @@ class Calls(Totals, Sequence[CallRecord]):
             terminal = Terminal()
             terminal.show(self._render(terminal.new_page()))
 
-    def assert_stable_prefix(self) -> None:
-        """Fails if a request changed what an earlier one had made reusable, whatever usage was reported."""
-        from otel_cache.advice.stability import instability
+    def assert_stable_prefix(self, *, accept: Collection[str] = ()) -> None:
+        """Fails if a request changed what an earlier one had made reusable, whatever usage was reported.
+
+        Args:
+            accept: Reasons or hints that do not count, each alone or as NAME@AGENT.
+        """
+        from otel_cache.fleet.stability import instability
 
         __tracebackhide__ = True
-        if message := instability(self._diagnoses):
+        if message := instability(self._in_order(), accept):
             raise AssertionError(message)
 
+    def _in_order(self) -> list[tuple[CallRecord, Diagnosis]]:
+        with self._lock:
+            return sorted(
+                zip(self._records, self._diagnoses, strict=True), key=lambda call: call[0].start_time
+            )
+
     def _render(self, page: "Page") -> "Page":
-        from otel_cache.fleet.captured import report_of
+        from otel_cache.fleet.analysis import analyse
+        from otel_cache.report.calls import Heard
         from otel_cache.report.render import render
 
-        with self._lock:
-            heard = list(zip(self._records, self._diagnoses, strict=True))
-        report = report_of(heard, self.notes)
+        heard = [Heard(record, found.excerpt, exported=found.exported) for record, found in self._in_order()]
+        report = analyse(heard).report(self.notes)
         render(report, page)
         for note in report.notes:
             page.paragraph(note, "yellow")

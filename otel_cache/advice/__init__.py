@@ -1,7 +1,7 @@
-"""What a change would have saved: the same calls, replayed through the cache model under another policy.
+"""What a change would have saved: the same calls, replayed through the cache model with that change made.
 
-A *group* is the calls of one model and set of labels. The `forecaster` takes each call as a `step`, learns
-from it where markers could go (`layouts`), and sends it through the `replay` under each such layout.
-`savings` prices the result for every lifetime and number of `pings`, into the group's `tables`. From those,
-`choice` picks the best combination, and `wording` says how to make each change.
+The `forecaster` takes each call as a `step`, sends it through the `replay` under each layout of markers, and
+adds what it would have saved to its agent's `table`. Tables add up, so the calls can be split. From the sums,
+`choice` picks the best combination. Each change has a file of its own, with its price and its words, and
+`frameworks` has the switch that makes it in each framework.
 """

@@ -1,108 +1,151 @@
-"""Folds calls into the tables of savings, in one pass and in bounded memory."""
+"""Adds each call to its agent's table of savings, in one pass and in bounded memory."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 
-from otel_cache.advice.choice import what_ifs_of
-from otel_cache.advice.layouts import Layout
-from otel_cache.advice.pings import Gap, Gaps
-from otel_cache.advice.replay import Replay
-from otel_cache.advice.results import Forecast
-from otel_cache.advice.savings import PING_EARLY, Actual, Replayed
+from otel_cache.advice import fix_prefix, handoff, mark, send_one_first, share_prefix, trim_in_steps
+from otel_cache.advice.keep_alive import Gaps
+from otel_cache.advice.mark import Layout, Places
+from otel_cache.advice.replay import Replay, Replayed
+from otel_cache.advice.results import Subject
 from otel_cache.advice.step import Anchor, Step
-from otel_cache.advice.tables import GroupTable
+from otel_cache.advice.tables import Mend, Table, Tables
+from otel_cache.advice.trim_in_steps import INTERVALS, Leftovers, Trim
+from otel_cache.bounded import BoundedMap
 
-_MOST_PLACES = 20  # at which a group's prefix changed
+_MOST_SUBJECTS = 10_000
+_MOST_CHANGES = 20  # places at which an agent's prefix changed
+_ANY_TRIM = Trim(INTERVALS[0])  # stands for all where lines of code are ranked
 
 
 class Forecaster:
-    def __init__(self) -> None:
-        self._groups: dict[int, GroupTable] = {}
-        self._replay = Replay()
-        self._gaps = Gaps()
-        self._began = math.inf
-        self._is_sampled = False  # calls that we never saw may have written what these read
-        self._calls, self._anchored = 0, 0.0
+    def __init__(self, began: float = math.inf) -> None:
+        """`began` is when the calls did, if this gets only a part of them."""
+        self.tables, self._began = Tables(), began
+        self._places: BoundedMap[Subject, Places] = BoundedMap(_MOST_SUBJECTS)
+        self._replay, self._gaps = Replay(), Gaps()
+        self._leftovers = trim_in_steps.leftovers_by_conversation()
 
-    def add(self, steps: Iterable[Step], *, are_sampled: bool) -> None:
-        """In the order that they began. The places for markers are learnt from all of them first."""
-        self._is_sampled, to_replay = are_sampled, []
-        for step in steps:
-            if step.group not in self._groups:
-                self._groups[step.group] = GroupTable(step.lookup.sketch.rules.dialect)
-            group = self._groups[step.group]
-            group.billed += step.billed
-            self._calls += 1
+    def table_of(self, step: Step) -> Table:
+        if (table := self.tables.get(step.subject)) is None:
+            table = self.tables[step.subject] = Table(step.lookup.sketch.rules.dialect, self._places_of(step))
+        return table
+
+    def add(self, steps: Sequence[tuple[Step, bool]]) -> None:
+        """In the order that they began, each with whether it counts or only warms the cache."""
+        replayable = [not step.has_ignored_markers for step, _ in steps]  # the others cost the same anyhow
+        for (step, _), is_replayable in zip(steps, replayable, strict=True):
             self._began = min(self._began, step.lookup.started)
-            if not step.has_ignored_markers:  # such a call costs the same under every policy
-                group.places.learn(step)
-                to_replay.append(step)
-        for step in to_replay:
-            self._fold(step)
+            if is_replayable:
+                self._places_of(step).learn(step)
+        for (step, is_counted), is_replayable in zip(steps, replayable, strict=True):
+            table = self.table_of(step) if is_counted else Table("plain", self._places_of(step))
+            table.calls, table.billed = table.calls + 1, table.billed + step.billed
+            table.framework = table.framework or step.record.framework
+            table.share_labels(step.record.labels)
+            if is_replayable:
+                self._fold(step, table)
 
-    def forecast(self) -> Forecast:
-        billed = sum(group.billed for group in self._groups.values())
-        if not billed:
-            return Forecast()
-        error = sum(group.error for group in self._groups.values())
-        what_ifs = what_ifs_of(self._groups, abs(error))
-        return Forecast(
-            what_ifs, self._calls, billed, round(error / billed, 6), round(self._anchored / billed, 6)
-        )
+    def _places_of(self, step: Step) -> Places:
+        return self._places.get(step.subject) or self._places.keep_first(step.subject, Places())
 
-    def _fold(self, step: Step) -> None:
-        group, sketch = self._groups[step.group], step.lookup.sketch
-        replayed = self._replay.send(step, group.places, tries_layouts=group.tries_layouts(step))
+    def _fold(self, step: Step, table: Table) -> None:
+        sketch, can_be_marked = step.lookup.sketch, _can_be_marked(step)
+        # Replays are most of the work. A shorter lifetime is judged by the opening's entry, which they give.
+        is_skipped = table.places.are_well_marked and (step.lifetime or 0) <= step.shortest
+        replayed = self._replay.send(step, table.places, tries_layouts=can_be_marked and not is_skipped)
         present = replayed[Layout.PRESENT]
+        if can_be_marked and is_skipped:
+            replayed[Layout.LAST], table.has_skipped = present, True
         predicted = present.predicted()
         anchor = Anchor.of(step.usage.cache_read or 0, predicted, sketch.rules.slack)
-        actual_cost = step.cost(present.read(anchor, predicted), present.writes)
-        self._check_model(step, group, actual_cost, unanchored=step.cost(predicted, present.writes))
-        self._note_policy(step, group, present, actual_cost)
-        actual = Actual(step, anchor, actual_cost, self._ping(step, group, present))
+        actual = step.cost(present.read(anchor, predicted), present.writes)
+        self._check_model(step, table, actual, unanchored=step.cost(predicted, present.writes))
+        table.lifetimes.update([lifetime for _, lifetime in present.writes])
+        table.price_of_longer_prompt += step.prices.read if present.reach else step.prices.input
+        if sketch.markers:
+            table.unmarked_saving = (table.unmarked_saving or 0) + actual - step.total * step.prices.input
+        self._gaps.add(step, table.places, present, anchor, table.pings)
+        mends, carried = self._mends(step, table)
         for layout, call in replayed.items():
-            group.layouts[layout].add(actual, layout, call)
+            _add_savings(step, table, layout, call, anchor, actual, mends, carried)
 
-    def _check_model(self, step: Step, group: GroupTable, actual_cost: float, unanchored: float) -> None:
+    def _check_model(self, step: Step, table: Table, actual: float, unanchored: float) -> None:
         """Misses that really happened are put into the model. A hit that it cannot explain is its error."""
-        is_error = unanchored > actual_cost and not self._may_be_unseen_write(step)
-        group.error += (unanchored if is_error else actual_cost) - step.billed
-        self._anchored += max(0, actual_cost - unanchored)
+        table.anchored += max(0, actual - unanchored)
+        may_have_been_warm = step.lookup.started - self._began <= (step.lifetime or math.inf)
+        if not (unanchored > actual and may_have_been_warm and not step.lookup.held.readable):
+            table.checked += step.billed
+            table.error += max(unanchored, actual) - step.billed
 
-    def _may_be_unseen_write(self, step: Step) -> bool:
-        """An automatic cache often outdoes its rules, and any may have been warm when the calls began."""
-        sketch, longest = step.lookup.sketch, step.lifetime or 0
-        return (
-            sketch.rules.storage != "markers"
-            or self._is_sampled
-            or step.lookup.started - self._began <= longest
-        )
+    def _mends(self, step: Step, table: Table) -> tuple[Sequence[Mend], dict[Mend, float]]:
+        """The changes that would mend this call, and the tokens that each change would add to it."""
+        leftovers, mends = self._leftovers.get(step.conversation), list[Mend]()
+        kind: Mend | None = None
+        if handoff.is_handoff(step):
+            table.own_prompts |= (prompts := handoff.own_prompts(step))
+            if prompts:
+                mends.append(kind := "handoff")
+        elif trim_in_steps.is_cut(step):
+            leftovers, kind = leftovers or Leftovers(), _ANY_TRIM
+            mends += leftovers.cut(step.dropped)
+            table.drops_turns |= "history_trimmed" in step.reasons
+        elif change := fix_prefix.changed_in(step):
+            mends.append(kind := "fix_prefix")
+            if change in table.changes or len(table.changes) < _MOST_CHANGES:
+                table.changes[change] += step.repeated.tokens - (step.usage.cache_read or 0)
+            if dropped := step.dropped:
+                leftovers = leftovers or Leftovers()
+                leftovers.edited_out += dropped
+        elif send_one_first.is_too_early(step):
+            mends.append(kind := "send_one_first")
+        if code := step.record.code:
+            table.losses[kind, code] += (step.miss and step.miss.lost_cost) or step.billed / 1e6
+        if leftovers is None:
+            return mends, {}
+        self._leftovers.put(step.conversation, leftovers)
+        return mends, {"fix_prefix": leftovers.edited_out, **leftovers.since_cut}  # type: ignore[dict-item]
 
-    def _note_policy(self, step: Step, group: GroupTable, present: Replayed, actual_cost: float) -> None:
-        """What the group does now, which decides the changes that are open to it."""
-        sketch, miss = step.lookup.sketch, step.miss
-        group.lifetimes.update([lifetime for _, lifetime in present.writes])
-        if sketch.markers and sketch.rules.storage == "markers":
-            group.unmarked_saving = (
-                (group.unmarked_saving or 0) + actual_cost - step.total * step.prices.input
-            )
-        change = step.fault and step.fault.change
-        if miss and change and (change in group.changes or len(group.changes) < _MOST_PLACES):
-            group.changes[change] += miss.lost_tokens or 0
 
-    def _ping(self, step: Step, group: GroupTable, call: Replayed) -> float:
-        """Ends the idle gap before the call, and begins the one after it. Returns the length of the first."""
-        lookup, sketch, gaps = step.lookup, step.lookup.sketch, self._gaps
-        lifetime = call.writes[-1][1] if call.writes else sketch.lifetime
-        if not (call.reach and sketch.rules.renews and lifetime and lifetime > PING_EARLY):
-            return 0
-        conversation = hash((step.group, step.conversation_id or sketch.conversation))
-        is_first_turn = not sketch.last_answer and group.places.is_shared_by_many(sketch, lookup.shared)
-        goes_on = step.conversation_id or not is_first_turn
-        prefix = lookup.keys[call.found_at - 1] if call.found_at else None
-        idle = gaps.close(prefix, conversation if goes_on else None, lookup.started)
-        price = call.reach * step.prices.read
-        gap = Gap(lookup.started, lifetime, price, group.pings, conversation)
-        gaps.open(lookup.keys[call.stored_at - 1], gap)
-        group.ping_lifetime = lifetime
-        return idle
+def _can_be_marked(step: Step) -> bool:
+    """A cache that is never renewed is a gateway's explicit one, which takes one marker only."""
+    return step.lookup.storage.needs_markers and step.lookup.sketch.rules.renews
+
+
+def _add_savings(
+    step: Step,
+    table: Table,
+    layout: Layout,
+    call: Replayed,
+    anchor: Anchor,
+    actual: float,
+    mends: Sequence[Mend],
+    carried: dict[Mend, float],
+) -> None:
+    saved, is_remarked = table.saved, layout is not Layout.PRESENT
+    costs = mended = call.costs(step, anchor)
+    if step.reasons:
+        # New markers come with the split or the extra marker that they need.
+        needs_markers = mark.needs_split(step) or mark.is_too_far(step)
+        is_misplaced = needs_markers or "marker_misplaced" in step.reasons
+        # What it sent again ends with a last message, which BEFORE_LAST does not store.
+        is_stored = not (mends and layout is Layout.BEFORE_LAST and step.change and step.change.continues)
+        if (mends or needs_markers) and is_stored and (is_remarked or not is_misplaced):
+            mended = call.holding(step.repeated).costs(step, Anchor(least=step.usage.cache_read or 0))
+            costs = costs if mends else mended
+    # What a longer history adds is read if the history is, and is otherwise paid for in full.
+    reads_history = (
+        mends or call.read(anchor, call.predicted()) > step.tokens_at(step.lookup.sketch.head)
+        if carried
+        else False
+    )
+    price = step.prices.read if reads_history and call.reach else max(step.prices.input, step.prices.write)
+    continuation = share_prefix.cost_as_continuation(step)
+    for lifetime, cost in costs.items():
+        saved[layout, lifetime, None] += actual - cost
+        for mend in mends:
+            saved[layout, lifetime, mend] += cost - mended[lifetime]
+        for mend, tokens in carried.items():
+            saved[layout, lifetime, mend] -= tokens * price
+        if continuation is not None:
+            saved[layout, lifetime, "share_prefix"] += cost - continuation

@@ -2,14 +2,54 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
-from otel_cache.advice.layouts import Layout, Places
-from otel_cache.advice.savings import NOT_CACHED, Replayed
-from otel_cache.advice.step import Entry, Step
+from otel_cache.advice.mark import Layout, Places, needs_split
+from otel_cache.advice.step import Anchor, Entry, Lifetime, Step, Writes
+from otel_cache.cache.storage import NOTHING
 from otel_cache.cache.stored import MarkedPrefixes, Stored, readable_part
 from otel_cache.sketch.sketch import Marker, Sketch
 
 MOST_ENTRIES = 100_000  # for each layout, about 45 MB: an hour of 25 calls a second
+
+
+class Replayed(NamedTuple):
+    """A call under one layout. An entry's last use does not depend on its lifetime, so it serves for all."""
+
+    entries: Sequence[Entry]  # the longest first
+    writes: Writes
+    reach: float  # the most tokens that its markers let it read
+    stored_at: int = 0  # the position of the longest prefix that it stores
+    found_at: int = 0  # and of its longest entry
+
+    def predicted(self, lifetime: Lifetime = None) -> float:
+        for tokens, idle, own_lifetime in self.entries:
+            if idle <= (lifetime or own_lifetime):
+                return tokens
+        return 0
+
+    def read(self, anchor: Anchor, predicted: float) -> float:
+        anchored = min(anchor.most, predicted - anchor.shortfall) if predicted else 0
+        return min(self.reach, max(anchor.least, anchored))
+
+    def holding(self, entry: Entry) -> "Replayed":
+        return Replayed(sorted([entry, *self.entries], reverse=True), self.writes, self.reach)
+
+    def costs(self, step: Step, anchor: Anchor) -> dict[Lifetime, float]:
+        """Of its input: under None as it is, and under each lifetime on offer."""
+        costs: dict[Lifetime, float] = {None: step.cost(self.read(anchor, self.predicted()), self.writes)}
+        for lifetime in step.offered:
+            if not self.writes or (len(self.writes) == 1 and lifetime == self.writes[0][1]):
+                costs[lifetime] = costs[None]
+                continue
+            # Nothing says how long ago an unexplained hit was written, so a shorter lifetime may lose it.
+            is_shorter = anchor.least and any(lifetime < own for _, own in self.writes)
+            read = self.read(Anchor() if is_shorter else anchor, self.predicted(lifetime))
+            costs[lifetime] = step.cost(read, self.writes, lifetime)
+        return costs
+
+
+NOT_CACHED = Replayed((), (), 0)
 
 
 class Replay:
@@ -20,7 +60,7 @@ class Replay:
         """The present layout has been through the model already, when the call was judged."""
         lookup, sketch = step.lookup, step.lookup.sketch
         present = [stored for stored in (lookup.held.expired, lookup.held.readable) if stored]
-        if sketch.rules.storage != "markers":
+        if not lookup.storage.needs_markers:
             return {Layout.PRESENT: _automatic(step, present)}
         if not tries_layouts:
             return {Layout.PRESENT: _marked(step, sketch.markers, present)}
@@ -39,6 +79,11 @@ class Replay:
         if places.drops_last_message:
             marked = places.marked(step, Layout.BEFORE_LAST)
             replayed[Layout.BEFORE_LAST] = _send(self._before_last, marked, step, [])
+        if needs_split(step):  # the constant part of that block then ends the opening
+            constant, _, lifetime = step.repeated
+            replayed[Layout.OPENING] = Replayed(
+                replayed[Layout.OPENING].entries, [(constant, lifetime)], constant
+            )
         return replayed
 
 
@@ -54,6 +99,7 @@ def _send(cache: MarkedPrefixes, marked: Sketch, step: Step, known: list[Stored]
 def _stored_prefixes(cache: MarkedPrefixes, sketch: Sketch, step: Step, longest: int) -> Iterator[Stored]:
     """The longest first, down to one that would be read under any lifetime."""
     lookup = step.lookup
+    longest = min(longest, sketch.last_marker)
     while longest:
         held = cache.look_up(sketch, lookup.keys, longest, lookup.started)
         if (stored := held.expired or held.readable) is None:
@@ -91,7 +137,7 @@ def _marked(step: Step, markers: Sequence[Marker], found: list[Stored]) -> Repla
 
 def _automatic(step: Step, found: list[Stored]) -> Replayed:
     sketch, usage = step.lookup.sketch, step.usage
-    if sketch.rules.storage == "nothing" or step.total < sketch.rules.minimum:
+    if step.lookup.storage is NOTHING or step.total < sketch.rules.minimum:
         return NOT_CACHED
     # Where no write was billed, writing is free.
     writes = (

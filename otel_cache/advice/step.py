@@ -6,11 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from otel_cache.advice.results import Subject
 from otel_cache.billing.input_prices import InputPrices
 from otel_cache.cache.model import Lookup
 from otel_cache.catalog.cache_rules import DIALECTS, highest_minimum
+from otel_cache.diagnosis.changes import Change
 from otel_cache.diagnosis.measure import SMALLEST_FAULT
-from otel_cache.records.miss import PREFIX_CHANGES, Hint, Miss, Reason
+from otel_cache.records.miss import Miss, Reason
+from otel_cache.records.record import CallRecord
 from otel_cache.records.usage import Usage
 from otel_cache.sketch.options import seconds_in
 
@@ -37,48 +40,51 @@ class Entry(NamedTuple):
     lifetime: float  # infinite where none is documented
 
 
-class Change(NamedTuple):
-    """How a call's prefix differed from what had been sent."""
-
-    reason: Reason
-    location: str | None = None
-    hint: Hint | None = None
-
-
-class Fault(NamedTuple):
-    """A miss whose fix edits the prompt. A sketch cannot be edited, so the replay is told the result."""
-
-    repeated: Entry  # all that the call sent again, whether it was read or lost
-    change: Change | None
-    is_misplaced: bool  # its marker would still be in the wrong place
-    needs_split: bool  # constant and varying text share a block
-    is_too_far: bool  # its turn added more blocks than a marker looks back over
-
-
 @dataclass(slots=True)
 class Step:
-    group: int
+    subject: Subject
+    record: CallRecord  # with the verdict of the analysis
     lookup: Lookup  # in the model of what really happened
-    usage: Usage
-    miss: Miss | None
+    change: Change | None  # against the earlier request that it is a version of
     prices: InputPrices
     billed: float  # USD for its input
-    conversation_id: str | None = None  # the application's own
+    conversation: int
+    usage: Usage = field(init=False)
+    miss: Miss | None = field(init=False)
     total: int = field(init=False)
     offered: Mapping[float, str] = field(init=False)
     shortest: float = field(init=False)  # of the lifetimes on offer
     lifetime: Lifetime = field(init=False)  # the longest that it asks for, or else the provider's own
-    fault: Fault | None = field(init=False)
     counted: dict[int, int] = field(init=False)  # the provider's own count of tokens, at some positions
 
     def __post_init__(self) -> None:
+        self.usage, self.miss = self.record.usage, self.record.miss
         self.total = self.usage.input_tokens or 0
         self.offered = lifetimes_on_offer(self.lookup.sketch.rules.dialect)
         self.shortest = next(iter(self.offered), math.inf)
-        sketch = self.lookup.sketch
-        self.lifetime = max([marker.lifetime or 0 for marker in sketch.markers] or [0]) or sketch.lifetime
-        self.fault = self.miss and self._fault_of(self.miss)
+        self.lifetime = self.lookup.sketch.longest_lifetime
         self.counted = self._counts()
+
+    @property
+    def reasons(self) -> tuple[Reason, ...]:
+        """Of its loss."""
+        return (self.miss.reason, *self.miss.also) if self.miss and self.miss.lost_tokens else ()
+
+    @property
+    def repeated(self) -> Entry:
+        """All that it sent again, whether it was read or lost. A sketch cannot be edited, so a replay of a
+        change to the prompt is told that the cache holds this."""
+        lost, idle = (self.miss.lost_tokens, self.miss.idle_seconds) if self.miss else (0, 0)
+        return Entry((self.usage.cache_read or 0) + (lost or 0), idle or 0, self.lifetime or math.inf)
+
+    @property
+    def dropped(self) -> float:
+        """The tokens of its conversation's last request that it no longer has."""
+        if not (self.change and self.change.continues):
+            return 0
+        earlier = self.change.earlier
+        tokens = earlier.tokens_in(self.change.dropped, earlier.sketch.length).likely
+        return tokens if tokens >= SMALLEST_FAULT else 0
 
     @property
     def has_ignored_markers(self) -> bool:
@@ -102,20 +108,6 @@ class Step:
         if self.usage.cache_write is not None and (stored := read + self.usage.cache_write):
             counts[self.lookup.sketch.last_marker] = min(stored, self.total)
         return counts
-
-    def _fault_of(self, miss: Miss) -> Fault | None:
-        if miss.reason in PREFIX_CHANGES:
-            change: Change | None = Change(miss.reason, miss.location, miss.hint)
-        else:
-            change = next((Change(reason) for reason in miss.also if reason in PREFIX_CHANGES), None)
-        is_misplaced = "marker_misplaced" in (miss.reason, *miss.also)
-        needs_split = miss.reason in ("marker_misplaced", "not_marked") and bool(miss.offset)
-        is_too_far = is_misplaced and self.lookup.held.out_of_reach is not None
-        if not (miss.lost_tokens and (change or needs_split or is_too_far)):
-            return None
-        tokens = (self.usage.cache_read or 0) + miss.lost_tokens
-        repeated = Entry(tokens, miss.idle_seconds or 0, self.lifetime or math.inf)
-        return Fault(repeated, change, is_misplaced, needs_split, is_too_far)
 
     def cost(self, read: float, writes: Writes, lifetime: Lifetime = None) -> float:
         """Of the input. A `lifetime` replaces those of the markers."""

@@ -1,79 +1,105 @@
-"""What one group's calls would have saved under every combination of changes."""
+"""What one agent's calls would have saved under every combination of changes. Tables add up."""
 
-import copy
-from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from otel_cache.advice.layouts import Layout, Places
-from otel_cache.advice.savings import Actual, PingBill, Replayed, Savings, Timing
-from otel_cache.advice.step import Change, Step
+from otel_cache.advice.fixes import Setting
+from otel_cache.advice.keep_alive import Pings
+from otel_cache.advice.mark import Layout, Places
+from otel_cache.advice.results import Subject, Withheld
+from otel_cache.advice.step import Lifetime
+from otel_cache.advice.sums import Sums
+from otel_cache.advice.trim_in_steps import Trim
+from otel_cache.records.miss import Miss
+from otel_cache.records.record import CodeLocation, Labels
+
+# A change to the prompts or to their order. Each mends other calls, so what they save adds up.
+Mend = Literal["fix_prefix", "send_one_first", "share_prefix", "handoff"] | Trim
 
 
 class Policy(NamedTuple):
     """The default changes nothing."""
 
-    fixes_prefix: bool = False
     layout: Layout | None = Layout.PRESENT  # None for no markers
-    timing: Timing = Timing()
+    lifetime: Lifetime = None
+    pings: int = 0
+    mends: tuple[Mend, ...] = ()
 
 
 @dataclass(slots=True)
-class LayoutTable:
-    steady: Savings = field(default_factory=Savings)  # of the calls whose prefix did not change
-    broken: Savings = field(default_factory=Savings)  # of the others
-    fixed: Savings = field(default_factory=Savings)  # of the others, had it not changed
+class Table:
+    """Money is in USD."""
 
-    def add(self, actual: Actual, layout: Layout, call: Replayed) -> None:
-        fault, is_remarked = actual.step.fault, layout is not Layout.PRESENT
-        if fault is None:
-            self.steady.add(actual, call, with_pings=not is_remarked)
-            return
-        if fault.needs_split and layout is Layout.OPENING:
-            constant, _, lifetime = fault.repeated
-            call = Replayed(call.entries, [(constant, lifetime)], constant)
-        # New markers come with the split or the extra marker that they need.
-        is_mended = is_remarked or not (fault.is_misplaced or fault.needs_split)
-        if fault.change and layout is Layout.BEFORE_LAST:
-            is_mended = False  # what it sent again ends with a last message, which this layout does not store
-        mended = (actual.unanchored(), call.holding(fault.repeated)) if is_mended else (actual, call)
-        if fault.change:
-            self.broken.add(actual, call, with_pings=not is_remarked)
-        (self.fixed if fault.change else self.steady).add(*mended, with_pings=not is_remarked)
-
-
-@dataclass(slots=True)
-class GroupTable:
     dialect: str
-    places: Places = field(default_factory=Places)
-    layouts: defaultdict[Layout, LayoutTable] = field(default_factory=lambda: defaultdict(LayoutTable))
-    has_skipped: bool = False  # some calls were not replayed, so only LAST's table is whole
+    places: Places
+    calls: int = 0
     billed: float = 0
-    error: float = 0  # the anchored model's cost, less `billed`
+    checked: float = 0  # the part of `billed` against which the model was checked
+    error: float = 0  # the model's cost for that part, less that part
+    anchored: float = 0
+    withheld: Withheld | None = None
+    framework: str | None = None
+    labels: Labels | None = None  # those that all calls have
+
+    # Against the calls as they were. A mend's entry is what it adds to that of no mend.
+    saved: Sums[tuple[Layout, Lifetime, Mend | None]] = field(default_factory=Sums)
+    has_skipped: bool = False  # some calls were not replayed, so of the other layouts only LAST is whole
     unmarked_saving: float | None = None  # None unless some call had a marker
     lifetimes: set[float] = field(default_factory=set)  # those in use
-    pings: PingBill = field(default_factory=PingBill)  # under the present layout
-    ping_lifetime: float | None = None  # None where pings cannot help
-    changes: Counter[Change] = field(default_factory=Counter)  # the tokens that each lost
+    pings: Pings = field(default_factory=Pings)  # under the present layout
+    changes: Sums[Miss] = field(default_factory=Sums)  # the tokens that each change of the prefix lost
+    drops_turns: bool = False  # its cuts drop turns, and do not just clear results
+    price_of_longer_prompt: float = 0  # of one more token ahead of the messages of every call
+    own_prompts: dict[Subject, float] = field(default_factory=dict)  # see `handoff`
+    losses: Sums[tuple[Mend | None, CodeLocation]] = field(default_factory=Sums)  # by the line that lost
 
-    def tries_layouts(self, step: Step) -> bool:
-        """Replays are most of the work, so they begin only when another layout might win. Then they go on."""
-        rules = step.lookup.sketch.rules
-        # A cache that is never renewed is a gateway's explicit one, which takes one marker only.
-        if rules.storage != "markers" or not rules.renews:
-            return False
-        if Layout.LAST in self.layouts:
-            return True
-        # A shorter lifetime is judged by the opening's entry, which only the replay has.
-        if self.places.are_well_marked and (step.lifetime or 0) <= step.shortest:
-            self.has_skipped = True
-            return False
-        self.layouts[Layout.LAST] = copy.deepcopy(self.layouts[Layout.PRESENT])  # so far, they are the same
-        return True
+    @property
+    def setting(self) -> Setting:
+        return Setting(self.dialect, max(self.lifetimes, default=None), self.framework)
 
     def saving(self, policy: Policy) -> float:
-        if policy.layout is None:
+        layout, lifetime, pings, mends = policy
+        if layout is None:
             return self.unmarked_saving or 0
-        table, timing = self.layouts.get(policy.layout) or self.layouts[Layout.PRESENT], policy.timing
-        changed = table.fixed if policy.fixes_prefix else table.broken
-        return table.steady.under(timing) + changed.under(timing) - self.pings.cost(timing.pings)
+        return sum([self.saved[layout, lifetime, mend] for mend in (None, *mends)]) + self.pings.saving(pings)
+
+    def share_labels(self, labels: Labels) -> None:
+        if self.labels is None or self.labels != labels:
+            ours = labels if self.labels is None else self.labels
+            self.labels = {name: value for name, value in ours.items() if labels.get(name) == value}
+
+    def code_of(self, mend: Mend | None) -> CodeLocation | None:
+        """The line that lost most to what this mends, or to anything."""
+        lines = self.losses.largest_first()
+        return next((code for kind, code in lines if kind == mend), lines[0][1] if lines else None)
+
+    def merge(self, other: "Table") -> None:
+        """`other` stays as it is."""
+        if other.places.calls > self.places.calls:
+            self.dialect, self.places = other.dialect, other.places
+        self.calls += other.calls
+        self.billed += other.billed
+        self.checked += other.checked
+        self.error += other.error
+        self.anchored += other.anchored
+        self.price_of_longer_prompt += other.price_of_longer_prompt
+        self.withheld, self.framework = self.withheld or other.withheld, self.framework or other.framework
+        self.has_skipped |= other.has_skipped
+        self.drops_turns |= other.drops_turns
+        self.lifetimes |= other.lifetimes
+        self.own_prompts |= other.own_prompts
+        if other.labels is not None:
+            self.share_labels(other.labels)
+        if other.unmarked_saving is not None:
+            self.unmarked_saving = (self.unmarked_saving or 0) + other.unmarked_saving
+        self.saved.merge(other.saved)
+        self.changes.merge(other.changes)
+        self.losses.merge(other.losses)
+        self.pings.merge(other.pings)
+
+
+class Tables(dict[Subject, Table]):
+    def merge(self, other: "Tables") -> None:
+        """`other` stays as it is."""
+        for subject, table in other.items():
+            self.setdefault(subject, Table(table.dialect, table.places)).merge(table)

@@ -42,8 +42,8 @@ class MarkedPrefixes:
         self._stored: BoundedMap[int, Stored] = BoundedMap(most_entries)
 
     def look_up(self, sketch: Sketch, keys: Sequence[int], shared: int, now: float) -> Held:
-        """No prefix longer than `shared` was ever sent."""
-        return sort_out(sketch, self._longest_first(keys, min(shared, sketch.reach)), now)
+        """For the prefixes up to the position `shared`."""
+        return sort_out(sketch, self._longest_first(keys, shared), now)
 
     def _longest_first(self, keys: Sequence[int], reach: int) -> Iterator[Stored]:
         for position in range(reach, 0, -1):
@@ -88,14 +88,14 @@ def sort_out(sketch: Sketch, longest_first: Iterable[Stored], now: float) -> Hel
 
 
 def _is_in_reach(sketch: Sketch, position: int) -> bool:
-    rules, steps = sketch.rules, sketch.steps
-    if rules.storage != "markers" or not rules.look_back:
+    rules = sketch.rules
+    if not (rules.look_back and sketch.markers):
         return True
     if rules.marks_last_input and position == sketch.head:
         return True
     for marker in sketch.markers:
         if marker.position >= position:  # a later one is further off still
-            return steps[marker.position] - steps[position] < rules.look_back
+            return sketch.steps_along((position, marker.position))[0] < rules.look_back
     return False
 
 

@@ -10,11 +10,13 @@ MINUTE, HOUR = 60, 3600
 TOOLS, SYSTEM, MESSAGES = range(3)
 IMAGES = "images"  # stands among the request's members for "the prompt holds an image"
 CITATIONS = "citations"  # and for "a document in it is to be cited"
+SALT = "cache_salt"  # keeps users apart on purpose
 
 Storage = Literal[
     "prefixes",  # every prefix of a request, unasked
     "markers",  # only the prefixes that end at a marker
     "units",  # only the prefixes at which a request ended, or parted from another
+    "whole",  # all of a request that creates an explicit cache, for later calls to name
     "nothing",
 ]
 Counting = Literal[
@@ -32,31 +34,52 @@ class Dialect(NamedTuple):
     lifetimes: tuple[str, ...] = ()  # those that a request can choose from, shortest first
     lifetime_option: str | None = None  # what asks for the longest of them
     routing_key: str | None = None  # what keeps related requests on one server
+    ignores_ttl: bool = False  # in a marker
+    marks_tools: bool = False  # a tool can take a marker
+    marks_inputs_only: bool = False  # no marker goes on `instructions`, a plain string or an answer
+    ping: str | None = None  # what makes a request renew the cache and write no answer
+    server: str | None = None  # software that people host themselves
 
 
 _CACHE_CONTROL = Dialect("cache_control", 'cache_control: {"type": "ephemeral"}')
 _CACHE_POINT = Dialect("cachePoint", '{"cachePoint": {"type": "default"}}')
+_HOUR_IN_MARKER = _CACHE_CONTROL._replace(
+    lifetimes=("5m", "1h"), lifetime_option='"ttl": "1h" in cache_control'
+)
 _KEYED = Dialect(routing_key="prompt_cache_key")
 _BREAKPOINT = _KEYED._replace(
-    marker="prompt_cache_breakpoint", marker_example='prompt_cache_breakpoint: {"mode": "explicit"}'
+    marker="prompt_cache_breakpoint",
+    marker_example='prompt_cache_breakpoint: {"mode": "explicit"}',
+    marks_inputs_only=True,
 )
 # Exported sketches hold these names, so none may be renamed.
 DIALECTS: Mapping[str, Dialect] = {
     "plain": Dialect(),
     "keyed": _KEYED,
-    "claude": _CACHE_CONTROL._replace(lifetimes=("5m", "1h"), lifetime_option='"ttl": "1h" in cache_control'),
+    "claude": _HOUR_IN_MARKER._replace(marks_tools=True, ping="max_tokens: 0"),
+    "claude_5m": _CACHE_CONTROL._replace(marks_tools=True, ignores_ttl=True),
     "claude_converse": _CACHE_POINT._replace(
-        lifetimes=("5m", "1h"), lifetime_option='"ttl": "1h" in cachePoint'
+        lifetimes=("5m", "1h"), lifetime_option='"ttl": "1h" in cachePoint', marks_tools=True
     ),
-    "cache_control": _CACHE_CONTROL,
-    "cache_point": _CACHE_POINT,
+    "claude_converse_5m": _CACHE_POINT._replace(marks_tools=True, ignores_ttl=True),
+    # OpenRouter's Responses route converts a breakpoint, which loses its `ttl`.
+    "claude_responses": _BREAKPOINT._replace(routing_key=None, ignores_ttl=True),
+    "cache_control": _CACHE_CONTROL._replace(ignores_ttl=True),
+    "cache_point": _CACHE_POINT._replace(ignores_ttl=True),
     "gpt": _BREAKPOINT,
     "gpt_responses": _BREAKPOINT._replace(
-        lifetimes=("30m", "12h"), lifetime_option='prompt_cache_options: {"ttl": "12h"}'
+        lifetimes=("30m", "12h"),
+        lifetime_option='prompt_cache_options: {"ttl": "12h"}',
+        ping="prompt_cache_options.prewarm",
     ),
     "gpt_retention": _KEYED._replace(lifetime_option='prompt_cache_retention: "24h"'),
     "kimi": _KEYED._replace(lifetimes=("5m", "1h"), lifetime_option='prompt_cache_options: {"ttl": "1h"}'),
+    "kimi_messages": Dialect(
+        lifetimes=("5m", "1h"), lifetime_option='"ttl": "1h" in the top-level cache_control'
+    ),
+    "qwen4": _HOUR_IN_MARKER,
     "xai": Dialect(routing_key="x-grok-conv-id header"),
+    **{server: Dialect(server=server) for server in ("vllm", "sglang", "llama.cpp")},
 }
 
 
@@ -99,6 +122,10 @@ def _on(api: str, table: Rules) -> Rules:
     return tuple((f"^{api}:.*(?:{pattern})", rules) for pattern, rules in table)
 
 
+def _on_converse(rules: CacheRules) -> CacheRules:
+    return rules._replace(dialect=rules.dialect.replace("claude", "claude_converse"))
+
+
 def _always(rules: CacheRules) -> Rules:
     return (("", rules),)
 
@@ -121,9 +148,14 @@ _CLAUDE_PARAMS = (
     *_losing(MESSAGES, *_CLAUDE_THINKING, IMAGES),
     *_losing(TOOLS, "anthropic-beta", "anthropic_beta", f"{_EXTRA}anthropic_beta"),
 )
-_GEMINI_PARAMS = _losing(TOOLS, "toolConfig", "tool_config")
+_SCHEMAS = [
+    f"{config}.{schema}"
+    for config in ("generationConfig", "generation_config")
+    for schema in ("responseSchema", "response_schema", "responseJsonSchema", "response_json_schema")
+]
+_GEMINI_PARAMS = _losing(TOOLS, "toolConfig", "tool_config", "response_format", *_SCHEMAS)
 _XAI_PARAMS = _KEY + _losing(TOOLS, "x-grok-conv-id")
-_OTHER_PARAMS = _OPENAI_PARAMS + _losing(TOOLS, "cache_prompt")  # the last is llama.cpp's switch
+_OTHER_PARAMS = _OPENAI_PARAMS + _losing(TOOLS, "cache_prompt", SALT)  # llama.cpp's switch, and vLLM's salt
 
 ALL_PARAMS = tuple(dict(_CLAUDE_PARAMS + _GEMINI_PARAMS + _XAI_PARAMS + _OTHER_PARAMS))
 # On some Claude models, these lose the tools and the system prompt too.
@@ -148,9 +180,12 @@ _CLAUDE: Rules = (
     (r"(opus|sonnet)-4|claude-[34]", _OLD_CLAUDE),
     (r"claude", _NEW_CLAUDE),
 )
+_BEFORE_4_5 = r"(opus|sonnet)-4(-[01])?(-\d{8}|-v\d|$)|claude-3"  # which take no `ttl` on Bedrock
 _BEDROCK_CLAUDE = _changed(
     (
         (_OPUS_4_7, _NEW_CLAUDE._replace(minimum=4096)),
+        (r"claude-3-5-haiku", _OLD_CLAUDE._replace(minimum=2048, dialect="claude_5m")),
+        (_BEFORE_4_5, _OLD_CLAUDE._replace(dialect="claude_5m")),
         *_CLAUDE,
         (r"application-inference-profile|^messages:", _ANY_CLAUDE._replace(is_assumed=True)),
     ),
@@ -215,13 +250,14 @@ BEDROCK: Rules = (
         r"meta\.llama|amazon\.titan|[:./](mistral|qwen|writer|nvidia)\.|google\.gemma|deepseek\.r1|gpt-oss",
         _NO_CACHE,
     ),
-    *_on("converse", _changed(_BEDROCK_CLAUDE, dialect="claude_converse")),
+    *_on("converse", tuple((pattern, _on_converse(rules)) for pattern, rules in _BEDROCK_CLAUDE)),
     *_BEDROCK_CLAUDE,
     ("nova", _NOVA._replace(if_marked=_NOVA._replace(storage="markers"))),
     (_GPT_5_6, _BREAKPOINTS),
 )
 OPENROUTER = _changed(
     (
+        *_on("responses", _changed(_CLAUDE, dialect="claude_responses")),
         *_CLAUDE,
         *(
             (pattern, rules._replace(if_marked=_MARKED._replace(renews=False, converts_markers=True)))
@@ -235,8 +271,13 @@ OPENROUTER = _changed(
 XAI = _always(CacheRules(dialect="xai", params=_XAI_PARAMS))
 MISTRAL = _always(CacheRules(dialect="keyed", minimum=64, params=_KEY))
 DEEPSEEK = _always(CacheRules("units"))
-KIMI = _always(CacheRules(dialect="kimi", lifetime=5 * MINUTE, params=_KEY))
-QWEN = _always(CacheRules(minimum=1024, if_marked=_MARKED_QWEN))
+_KIMI = CacheRules(dialect="kimi", lifetime=5 * MINUTE, params=_KEY)
+KIMI: Rules = (("^messages:", _KIMI._replace(dialect="kimi_messages")), ("", _KIMI))
+QWEN: Rules = (
+    (r"qwen[4-9]", CacheRules(minimum=1024, if_marked=_MARKED_QWEN._replace(dialect="qwen4"))),
+    ("", CacheRules(minimum=1024, if_marked=_MARKED_QWEN)),
+)
+EXPLICIT_CACHE = CacheRules("whole")
 STEPFUN = _always(CacheRules(minimum=256))
 GLM = MINIMAX = _always(CacheRules(minimum=512))
 GROQ: Rules = (

@@ -69,6 +69,13 @@ def _add_report_options(parser: argparse.ArgumentParser) -> None:
         type=_number(0, 1),
         help="exit with 1 if more than this share (0 to 1) of input cost was lost to misses",
     )
+    add(
+        "--accept",
+        metavar="NAME[@AGENT]",
+        action="append",
+        default=[],
+        help="a reason or a hint whose loss is still shown, but fails no gate; may be repeated",
+    )
 
 
 def _add_run_options(parser: argparse.ArgumentParser) -> None:

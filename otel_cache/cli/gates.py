@@ -2,22 +2,36 @@
 
 from typing import NamedTuple
 
+from otel_cache.report.acceptance import Acceptance
 from otel_cache.report.figures import percent
-from otel_cache.report.summary import Tally
+from otel_cache.report.summary import Summary, Tally
 
 # With more calls than this unmeasured, a rate says too little about the program.
 LEAST_MEASURED = 0.9
 
 
+class _Accepted(NamedTuple):
+    tokens: int
+    cost: float
+
+
 class Gates(NamedTuple):
     min_hit_rate: float | None
     max_lost: float | None
+    acceptance: Acceptance
 
     @property
     def are_set(self) -> bool:
         return self.min_hit_rate is not None or self.max_lost is not None
 
-    def failures(self, total: Tally) -> list[str]:
+    def failures(self, summary: Summary) -> list[str]:
+        total = summary.total
+        causes = [
+            cause for cause in summary.causes.ranked() if self.acceptance.covers(cause.first, cause.agent)
+        ]
+        accepted = _Accepted(
+            sum(cause.lost_tokens or 0 for cause in causes), sum(cause.lost_cost or 0 for cause in causes)
+        )
         gates = (
             ("--min-hit-rate", self.min_hit_rate, _too_few_hits),
             ("--max-lost", self.max_lost, _too_much_lost),
@@ -25,7 +39,7 @@ class Gates(NamedTuple):
         return [
             f"{option} {limit:g} is not met: {why}"
             for option, limit, check in gates
-            if limit is not None and (why := _missing_evidence(total) or check(total, limit))
+            if limit is not None and (why := _missing_evidence(total) or check(total, accepted, limit))
         ]
 
 
@@ -37,17 +51,17 @@ def _missing_evidence(total: Tally) -> str | None:
     return None
 
 
-def _too_few_hits(total: Tally, least: float) -> str | None:
-    hit_rate = total.hit_rate or 0
+def _too_few_hits(total: Tally, accepted: _Accepted, least: float) -> str | None:
+    hit_rate = (total.hit_rate or 0) + accepted.tokens / total.rated_input
     return f"the token hit rate is {hit_rate:.4g}" if hit_rate < least else None
 
 
-def _too_much_lost(total: Tally, most: float) -> str | None:
+def _too_much_lost(total: Tally, accepted: _Accepted, most: float) -> str | None:
     shares = {}
     if total.input_cost:
-        shares["input cost"] = (total.lost_cost or 0) / total.input_cost
+        shares["input cost"] = round((total.lost_cost or 0) - accepted.cost, 9) / total.input_cost
     if total.unpriced or not total.input_cost:  # money alone would overlook what these calls lost
-        shares["input tokens"] = total.lost_tokens / total.input_tokens
+        shares["input tokens"] = (total.lost_tokens - accepted.tokens) / total.input_tokens
     for whole, share in shares.items():
         if share > most:
             return f"{share:.4g} of {whole} was lost"

@@ -8,6 +8,7 @@ from typing import Any
 from otel_cache.cli.errors import Failure
 from otel_cache.cli.gates import Gates
 from otel_cache.cli.output_file import OutputFile
+from otel_cache.report.acceptance import Acceptance
 from otel_cache.report.baseline import Baseline, Comparison
 from otel_cache.report.document import as_document, comparison_document
 from otel_cache.report.render import render
@@ -21,7 +22,10 @@ class Reporter:
         self._baseline = _load_baseline(options.baseline) if options.baseline else None
         self._json = OutputFile(options.json) if options.json else None
         self._html = OutputFile(options.html) if options.html else None
-        self.gates = Gates(options.min_hit_rate, options.max_lost)
+        try:
+            self.gates = Gates(options.min_hit_rate, options.max_lost, Acceptance.of(options.accept))
+        except ValueError as error:
+            raise Failure(f"--accept: {error}") from None
 
     @property
     def can_refresh(self) -> bool:
@@ -35,8 +39,9 @@ class Reporter:
             outcome: dict[str, Any] = {
                 "baseline": comparison and comparison_document(comparison),
                 "exit_status": exit_status,
-                **self.gates._asdict(),
-                "passed": not self.gates.failures(report.summary.total) if self.gates.are_set else None,
+                "min_hit_rate": self.gates.min_hit_rate,
+                "max_lost": self.gates.max_lost,
+                "passed": not self.gates.failures(report.summary) if self.gates.are_set else None,
             }
             self._json.store_json(as_document(report) | outcome)
         if self._html:

@@ -2,21 +2,20 @@
 
 from collections.abc import Iterator
 
+from otel_cache.cache.storage import NOTHING, WHOLE
 from otel_cache.catalog.cache_rules import MAY_LOSE_ALL
 from otel_cache.diagnosis.change_causes import causes_of_change, is_costly
 from otel_cache.diagnosis.changes import Change
 from otel_cache.diagnosis.marker_causes import ignores_markers, repeated_prefix, unmarked_prefix
 from otel_cache.diagnosis.measure import Cause, Measure
-from otel_cache.records.miss import SERVER_EDITS, Miss
+from otel_cache.records.miss import NEW_CACHE, SERVER_EDITS, UPSTREAM, Miss
 from otel_cache.sketch.sketch import INPUT, REASONING, Tokens
 
 
-def find_causes(measure: Measure, changes: list[Change], rival_prefix: int) -> list[Cause]:
+def find_causes(measure: Measure, change: Change | None, rival_prefix: int) -> list[Cause]:
     """The one to fix first comes first. An unanswered request was writing up to `rival_prefix`."""
-    costly = [change for change in changes if change.is_certain and is_costly(measure, change)]
-    change = max(costly, key=lambda found: found.closeness, default=None)
-    changed = causes_of_change(measure, change) if change else []
-    if measure.sketch.rules.storage == "nothing" or ignores_markers(measure):
+    changed = causes_of_change(measure, change) if change and is_costly(measure, change) else []
+    if measure.lookup.storage is NOTHING or ignores_markers(measure):
         prefix = measure.shared_prefix(repeated_prefix(measure))
         reusable = max(prefix, measure.unseen, *(cause.reusable for cause in changed))
         is_lost = measure.falls_short(reusable, has_cause=True)
@@ -32,7 +31,7 @@ def find_causes(measure: Measure, changes: list[Change], rival_prefix: int) -> l
         return [Cause(Miss("concurrent"), reusable)]
     causes = [*unread, *lapsed, *(changed or unmarked_prefix(measure, held))]
     # A read that ends at a marker shows exactly what was left unread.
-    is_exact = measure.is_anchored and measure.sketch.rules.storage == "markers"
+    is_exact = measure.is_anchored and measure.lookup.storage.needs_markers
     is_unseen_lost = measure.falls_short(measure.unseen, has_cause=is_exact)
     if is_unseen_lost and not (causes and _holds_without_every_turn(measure, causes[0])):
         return list(_unread(measure, measure.unseen, Miss("history_unread")))
@@ -60,7 +59,11 @@ def _stored_but_unread(measure: Measure, readable: Tokens) -> Iterator[Cause]:
     sketch, sharer = measure.sketch, measure.lookup.sharer
     if sharer is None or not measure.falls_short(readable):
         return
-    if changed := MAY_LOSE_ALL & {param.name for param in set(sketch.params) ^ set(sharer.sketch.params)}:
+    if measure.lookup.storage is WHOLE:
+        yield Cause(Miss("params_changed", NEW_CACHE), readable)
+    elif sketch.upstream and sharer.sketch.upstream not in (0, sketch.upstream):
+        yield Cause(Miss("account_changed", UPSTREAM), readable)
+    elif changed := MAY_LOSE_ALL & {param.name for param in set(sketch.params) ^ set(sharer.sketch.params)}:
         yield Cause(Miss("params_changed", min(changed)), readable)
     elif sketch.cleared_tokens > sharer.sketch.cleared_tokens:
         yield Cause(Miss("messages_changed", SERVER_EDITS), readable)

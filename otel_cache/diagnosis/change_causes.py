@@ -1,29 +1,32 @@
 """Decides whether a change is why a call fell short, and what else would remain once it was fixed."""
 
 from otel_cache.diagnosis.changes import Change
+from otel_cache.diagnosis.families import SMALLEST_CONSTANT
 from otel_cache.diagnosis.marker_causes import marker_fault_behind
 from otel_cache.diagnosis.measure import SMALLEST_FAULT, Cause, Measure
-from otel_cache.diagnosis.overlap import SMALLEST_CONSTANT
 from otel_cache.records.miss import Miss
-from otel_cache.sketch.sketch import DENSITY_SPREAD, INPUT, Sketch
+from otel_cache.sketch.sketch import DENSITY_SPREAD, INPUT
 
 _READ_ALL_THE_SAME = 0.95  # of a changed prompt: another process had stored this version
 
 
 def is_costly(measure: Measure, change: Change) -> bool:
     sketch, earlier, at_stake = measure.sketch, change.earlier, measure.at_stake(change)
-    if not measure.falls_short(at_stake, has_cause=True):
+    if change.relation == "side_call" or not measure.falls_short(at_stake, has_cause=True):
         return False
-    own = measure.up_to(sketch.length if change.is_rewrite else change.end)
+    own = measure.up_to(sketch.length if change.dropped else change.end)
     if measure.read >= _READ_ALL_THE_SAME * min(own.likely, at_stake.likely) and not measure.unseen.likely:
         return False
     if not change.continues and (measure.outlived_every_lifetime(earlier) or _read_past(measure, change)):
         return False
-    behind = _behind(measure, change)
-    if sketch.rules.storage != "markers":
-        return sketch.rules.storage != "units" or behind >= SMALLEST_FAULT
-    is_covered = change.old_start < earlier.sketch.last_marker and measure.lookup.shared < sketch.last_marker
-    if is_covered and (change.continues or change.resembles):
+    behind, storage = _behind(measure, change), measure.lookup.storage
+    if not storage.needs_markers:
+        return storage.reads_inside_blocks or change.continues or behind >= SMALLEST_FAULT
+    old = earlier.sketch
+    if change.continues and max(old.head, old.last_answer) < old.last_own_marker <= change.old_start:
+        return False  # a reminder, which was put behind the marker so that it can come and go
+    is_covered = change.old_start < old.last_marker and measure.lookup.shared < sketch.last_marker
+    if is_covered and (change.continues or (change.is_alike and change.start < sketch.head)):
         return True
     # Any other change matters only if there is something to read around it.
     return max(behind, measure.likely(change.inside, change.start)) >= SMALLEST_FAULT
@@ -31,21 +34,24 @@ def is_costly(measure: Measure, change: Change) -> bool:
 
 def _behind(measure: Measure, change: Change) -> float:
     """The tokens after the first difference that could have been read."""
-    return measure.likely(change.behind + change.replaced, change.end)
+    return measure.likely(change.behind, change.end)
 
 
 def _read_past(measure: Measure, change: Change) -> bool:
     """Whether the provider read well beyond the difference, and so had seen this version."""
-    sketch = measure.sketch
-    intact = max(sketch.ends[change.start] + change.inside, sketch.ends[measure.lookup.shared])
-    return measure.read > DENSITY_SPREAD * measure.likely(intact, sketch.length) + SMALLEST_FAULT
+    intact = change.size - change.behind
+    return measure.read > DENSITY_SPREAD * measure.likely(intact, measure.sketch.length) + SMALLEST_FAULT
 
 
 def causes_of_change(measure: Measure, change: Change) -> list[Cause]:
-    sketch, earlier, reusable = measure.sketch, change.earlier, measure.repeated(change)
-    misses, idle = [describe_change(change, sketch), *change.differences[1:]], measure.idle_too_long(earlier)
+    earlier, reusable = change.earlier, measure.repeated(change)
+    misses, idle = [_described(measure, change), *change.differences[1:]], measure.idle_too_long(earlier)
     behind = max(_behind(measure, change), measure.unseen.likely - reusable.likely)
-    if sketch.rules.storage == "prefixes" and behind < SMALLEST_FAULT and not change.is_rewrite:
+    if (
+        measure.lookup.storage.reads_inside_blocks
+        and behind < SMALLEST_FAULT
+        and measure.at_stake(change) == reusable
+    ):
         # This cache reads up to the very character, so the change is not why the call fell short.
         if not measure.falls_short(reusable):
             return []
@@ -62,23 +68,23 @@ def causes_of_change(measure: Measure, change: Change) -> list[Cause]:
     return [Cause(miss, reusable, earlier) for miss in misses]
 
 
-def describe_change(change: Change, sketch: Sketch) -> Miss:
+def _described(measure: Measure, change: Change) -> Miss:
     """The first difference, with what the text around it says of the way to fix it."""
-    miss = change.differences[0]
+    miss, sketch = change.differences[0], measure.sketch
+    if change.relation == "handoff":
+        return miss._replace(hint="handoff")
     if miss.offset is None:
         return miss
-    is_edit = change.continues or (
-        miss.reason == "system_changed" and (miss.hint or not change.version.is_template)
-    )
-    is_split = change.inside >= max(change.behind, SMALLEST_CONSTANT // 2)
-    if sketch.rules.storage == "markers" and is_split:
-        if change.version.is_growing:  # a split would be in another place on every turn
+    is_split = change.inside >= max(2 * change.behind, SMALLEST_CONSTANT // 2)
+    if measure.lookup.storage.needs_markers and is_split:
+        if change.is_joined:  # a split would be in another place on every turn
             return miss._replace(hint="appended")
-        if not is_edit:
+        is_edit = miss.reason == "system_changed" and miss.hint
+        if not (change.continues or is_edit):
             return miss._replace(reason="marker_misplaced")
     # A conversation's history follows any change of its system prompt, but cannot be put first.
     movable = change.behind_in_part if change.continues else change.behind
-    is_input = change.start < sketch.head or sketch.kinds[change.start : change.start + 1] == bytes([INPUT])
-    if change.version.is_template and is_input and movable >= SMALLEST_CONSTANT and not miss.hint:
-        return miss._replace(hint="constant_after")
-    return miss
+    is_in_head = change.start < sketch.head
+    is_input = is_in_head or (not change.continues and sketch.kinds[change.start] == INPUT)
+    is_template = not (is_in_head and change.is_alike) and is_input and movable >= SMALLEST_CONSTANT
+    return miss._replace(hint="constant_after") if is_template and not miss.hint else miss

@@ -1,20 +1,15 @@
-"""Says how a request differs from each of its relatives, and whether it continues or resembles them."""
+"""Finds the earlier request that a request is a version of, and says how the two differ."""
 
 from dataclasses import dataclass
 
-from otel_cache.cache.model import Lookup, PastRequest
-from otel_cache.catalog.cache_rules import IMAGES, MESSAGES, ROUTING_PARAMS, SYSTEM, TOOLS
-from otel_cache.diagnosis.conversations import is_same_conversation
-from otel_cache.diagnosis.overlap import (
-    SMALLEST_CONSTANT,
-    Overlap,
-    compare_messages,
-    compare_system,
-    compare_tools,
-)
-from otel_cache.diagnosis.versions import FIRST_VERSION, MORE_VERSIONS_THAN_FEATURES, Version, version_after
+from otel_cache.cache.model import CacheModel, Lookup, PastRequest
+from otel_cache.catalog.cache_rules import IMAGES, MESSAGES, SYSTEM, TOOLS
+from otel_cache.diagnosis.habits import Caller
+from otel_cache.diagnosis.overlap import Overlap, compare_messages, compare_system, compare_tools
+from otel_cache.diagnosis.recall import recall
+from otel_cache.diagnosis.relations import Comparison, Relation, constant_part, growth_of, relation_of
 from otel_cache.records.miss import Miss
-from otel_cache.sketch.sketch import INPUT, Sketch
+from otel_cache.sketch.sketch import RESULT, Sketch
 
 
 @dataclass(slots=True)
@@ -22,133 +17,175 @@ class Change:
     """How a request differs from an earlier one. Sizes and positions are in the new request."""
 
     earlier: PastRequest
+    relation: Relation
     differences: list[Miss]  # in the order that the cache meets them
     start: int  # the position of the first
     old_start: int  # and that in the earlier request
     inside: int  # how much of the block at `start` is equal ahead of the difference
-    size: int  # of all that the earlier request had sent too
-    behind: int  # of what comes after the first difference
+    size: int  # of all that had been sent before
+    behind: int  # of what of that comes after the first difference
     behind_in_part: int  # and lies in the same part of the prompt
-    replaced: int  # of the tools and system text that stand where the conversation had others
+    in_head: int  # the size of what the two share of their tools and system prompts
     end: int  # the position after the last block that the two share
     old_end: int
-    continues: bool  # it is a later turn of the same conversation
-    progress: int  # how far into the earlier turns of that conversation it reaches
-    resembles: bool  # it has nearly the same tools and system prompt
-    version: Version
-    is_rewrite: bool  # of the history, and not just of context that came with the last question
+    dropped: int  # the size of the earlier messages that a later turn no longer has
+    is_alike: bool  # it has nearly the same tools and system prompt
+    is_joined: bool  # its turns are in one text
+    side_call: "Change | None" = None  # of a version: how it also repeats another agent's conversation
 
     @property
-    def is_certain(self) -> bool:
-        """Otherwise the earlier request may belong to another feature."""
-        return self.continues or self.resembles or self.version.is_template
-
-    @property
-    def closeness(self) -> tuple[float, ...]:
-        """Another feature may have been sent the same messages, so a request that does both is closest."""
-        ties = (-len(self.differences), self.start, self.size, self.earlier.started)
-        return self.continues + self.resembles, self.continues, self.progress, *ties
+    def continues(self) -> bool:
+        return self.relation in ("turn", "handoff")
 
 
-def find_changes(lookup: Lookup, request: PastRequest, relatives: list[PastRequest]) -> list[Change]:
-    """Also notes on the request which version of its prompt it is."""
-    sketch, shared, changes = lookup.sketch, lookup.shared, []
-    # A request that extends another one unchanged has no need of a relative with a prompt of its own.
-    has_own_history = lookup.extends and shared > sketch.head
-    for earlier in relatives:
-        change = _compare(earlier, request, has_own_history)
-        if change is None or not (change.size > sketch.ends[shared] or change.end > shared == change.start):
-            continue
-        changes.append(change)
-        if change.version.number > request.versions:
-            request.versions, request.constant_hashes = change.version.number, change.version.constant_hashes
-        request.grown_from = max(request.grown_from, change.version.grown_from)
-        is_previous_turn = change.resembles and change.progress == sketch.last_answer > 0
-        if is_previous_turn and len(change.differences) == 1:
-            break  # none can be closer
-    if any(change.version.is_aside for change in changes):  # side calls share their conversation, no template
-        request.versions = 1
-        for change in changes:
-            change.version = FIRST_VERSION
-    elif len(changes) > 1:  # the closest version need not be the latest, which is the one that has the count
-        latest = max([change.version for change in changes], key=lambda version: version.number)
-        for change in changes:
-            if change.resembles:
-                change.version = latest
-    return changes
+def find_change(model: CacheModel, lookup: Lookup, request: PastRequest, caller: Caller) -> Change | None:
+    """Also notes on the request how it grew, and whether its conversation came from another prompt."""
+    sketch, found, most_shared = lookup.sketch, list[Change](), 0
+    for earlier in () if lookup.is_next_turn else recall(model, lookup, request):
+        old = earlier.sketch
+        comparison = Comparison(
+            earlier, compare_tools(old, sketch), compare_system(old, sketch), compare_messages(old, sketch)
+        )
+        relation, is_joined = relation_of(request, caller, comparison), False
+        if relation == "version" and (growth := growth_of(request, comparison)):
+            if growth.carries_on:
+                relation, is_joined = "turn" if growth.is_turn else None, True
+            if (shared := comparison.system.size + comparison.messages.size) > most_shared:
+                request.growth, most_shared = growth, shared
+        if relation and (change := _change(lookup, request, caller, comparison, relation, is_joined)):
+            found.append(change)
+            is_previous_turn = change.continues and change.end >= sketch.last_answer > 0
+            if is_previous_turn and earlier.family == request.family and len(change.differences) == 1:
+                break  # none can be closer
+    if not found:
+        return None
+    best, *others = sorted(found, key=lambda change: _closeness(change, request), reverse=True)
+    if best.relation == "version":
+        best.side_call = next((other for other in others if other.relation == "side_call"), None)
+    request.was_taken_over = best.earlier.family != request.family
+    return best
 
 
-def _compare(earlier: PastRequest, request: PastRequest, has_own_history: bool) -> Change | None:
+def _closeness(change: Change, request: PastRequest) -> tuple[float, ...]:
+    is_own, fewest = change.earlier.family == request.family, -len(change.differences)
+    if change.continues:
+        return (
+            True,
+            min(change.end, request.sketch.last_answer),
+            is_own,
+            fewest,
+            change.size,
+            change.earlier.started,
+        )
+    return False, is_own, change.size, fewest, change.earlier.started
+
+
+def _change(
+    lookup: Lookup,
+    request: PastRequest,
+    caller: Caller,
+    comparison: Comparison,
+    relation: Relation,
+    is_joined: bool,
+) -> Change | None:
+    earlier, tools, system, messages = comparison
     old, new = earlier.sketch, request.sketch
-    tools, system = compare_tools(old, new), compare_system(old, new)
-    is_alike = tools.is_alike and system.is_alike
-    if has_own_history and not (is_alike and old.model == new.model):
-        return None
-    messages = compare_messages(old, new)
-    found = _differences(old, new, (tools, system, messages.overlap))
-    continues = is_same_conversation(old, new, tools, system, messages)
-    if not found or (old.account != new.account and not continues):
-        return None
-    first = found[0]
-    differences = [overlap.difference for overlap in found if overlap.difference]
-    size = tools.size + system.size + messages.overlap.size
-    version = version_after(earlier, request, size, system, messages.overlap)
-    if not continues and all(miss.location in ROUTING_PARAMS for miss in differences):
-        # Each conversation may have a key of its own. It is a fault when no key is ever used again.
-        if earlier.has_turns or earlier.is_head_reused:
+    if relation == "version":
+        if (constant := constant_part(request, caller, comparison)) is None:
             return None
-        resembles = version.number >= MORE_VERSIONS_THAN_FEATURES
-        version = version._replace(is_template=resembles)
-    elif first is messages.overlap:
-        resembles = bool(first.difference and first.difference.hint and _is_most(first.size, new))
-    else:
-        resembles = is_alike and (new.head > 0 or messages.overlap.size >= SMALLEST_CONSTANT)
-    ahead = new.ends[first.new_start] + first.inside
-    part_start = new.head if first is messages.overlap else new.tool_count if first is system else 0
+        system, messages = system._replace(size=constant[0]), messages._replace(size=constant[1])
+    end, old_end = _ends(old, new, messages)
+    if relation != "version" and messages.difference:
+        messages = _as_rewrite(old, new, messages, end, is_joined)
+    parts = (tools, system, messages)
+    if not (found := _differences(old, new, parts)):
+        return None
+    # Another request may have sent more of the prefix than this one did.
+    intact, bounds = new.ends[lookup.shared], [new.ends[n] for n in (0, new.tool_count, new.head, new.length)]
+    sizes = [max(part.size, min(intact, bounds[n + 1]) - bounds[n]) for n, part in enumerate(parts)]
+    part, first = found[0]
+    ahead = max(intact, bounds[part] + first.ahead)
+    if sum(sizes) <= intact and not end > lookup.shared == first.start:
+        return None
     return Change(
         earlier,
-        differences,
-        start=first.new_start,
+        relation,
+        [overlap.difference for _, overlap in found if overlap.difference],
+        start=first.start,
         old_start=first.old_start,
-        inside=first.inside,
-        size=size,
-        behind=max(0, size - ahead),
-        behind_in_part=max(0, new.ends[part_start] + first.size - ahead),
-        replaced=max(0, min(old.ends[old.head], new.ends[new.head]) - tools.size - system.size) * continues,
-        end=messages.new_end,
-        old_end=messages.old_end,
-        continues=continues,
-        progress=min(messages.new_end, new.last_answer) * continues,
-        resembles=resembles,
-        version=version,
-        is_rewrite=messages.is_rewrite and not _is_in_last_question(old, messages.overlap.old_start),
+        inside=max(0, bounds[part] + first.ahead - new.ends[first.start]),
+        size=sum(sizes),
+        behind=max(0, sum(sizes) - ahead),
+        behind_in_part=max(0, bounds[part] + sizes[part] - ahead),
+        in_head=tools.size + system.size,
+        end=end,
+        old_end=old_end,
+        dropped=max(0, old.messages_sample.size - messages.size) * (relation != "version"),
+        is_alike=tools.is_alike and system.is_alike,
+        is_joined=is_joined,
     )
 
 
-def _is_in_last_question(sketch: Sketch, block: int) -> bool:
-    return block >= sketch.last_answer and sketch.kinds[block] == INPUT
+def _ends(old: Sketch, new: Sketch, messages: Overlap) -> tuple[int, int]:
+    """The positions after the last messages that the two share, in the new request and in the old."""
+    if messages.difference is None:
+        return messages.start, messages.old_start
+    in_blocks = new.size_of(messages.same)
+    if messages.size > new.size_between(new.head, messages.start) + in_blocks:  # in edited texts too
+        has_turns = new.last_answer > messages.start
+        return new.last_answer if has_turns else new.length, old.length
+    # One tool call has one result, so another one in its place stands for it.
+    if old.kinds[messages.old_start] == new.kinds[messages.start] == RESULT and not messages.same:
+        return messages.start + 1, old.length
+    returned = [n for n in messages.same if n < new.last_answer] or messages.same
+    if not returned:
+        return messages.start, messages.old_start
+    return returned[-1] + 1, old.length - old.contents[::-1].index(new.contents[returned[-1]])
 
 
-def _is_most(size: int, sketch: Sketch) -> bool:
-    return 2 * size >= sketch.size_between(sketch.head, sketch.length)
+def _as_rewrite(old: Sketch, new: Sketch, messages: Overlap, end: int, is_joined: bool) -> Overlap:
+    """Tells a history whose oldest turns were dropped from one that was edited."""
+    start, old_start, size = messages.start, messages.old_start, messages.size
+    if is_joined:
+        is_trimmed = (
+            size < old.messages_sample.size and 2 * messages.ahead < size and messages.in_texts * 2 < size
+        )
+    elif messages.same:
+        first = messages.same[0]
+        old_first = old.contents.index(new.contents[first], old_start)
+        fewer = old.messages_between(old_start, old_first + 1) - new.messages_between(start, first + 1)
+        # Behind a pinned opening it takes a whole turn: one message less is an edit.
+        is_trimmed = fewer >= (1 if old_start == old.head else 2)
+        if old.gaps or new.gaps:  # what was left out of either is taken to have come back too
+            first_gap = min([gap for gap in new.gaps if gap >= start], default=end)
+            replaced = [] if is_trimmed else [n for n in range(start, first_gap) if n not in messages.same]
+            kept = new.size_between(new.head, end) - new.size_of([n for n in replaced if n < end])
+            size = min(max(size, kept), old.messages_sample.size)
+        elif 2 * (old.messages_sample.size - size) < old.size_between(old_start, old_first):
+            is_trimmed = False  # they have only moved
+    else:
+        is_trimmed = False
+    trimmed = Miss("history_trimmed", new.path_of_difference(start))
+    return messages._replace(size=size, difference=trimmed if is_trimmed else messages.difference)
 
 
-def _differences(old: Sketch, new: Sketch, parts: tuple[Overlap, ...]) -> list[Overlap]:
+def _differences(old: Sketch, new: Sketch, parts: tuple[Overlap, ...]) -> list[tuple[int, Overlap]]:
+    """Each with the first part of the prompt that it loses."""
     found = []
     if old.model != new.model:
-        found.append(Overlap(0, 0, 0, Miss("model_changed", "model")))
+        found.append((TOOLS, Overlap(0, 0, 0, 0, Miss("model_changed", "model"))))
     for part in (TOOLS, SYSTEM, MESSAGES):
         if old.params != new.params and (miss := _changed_param(old, new, part)):
-            found.append(Overlap(0, old.part_start(part), new.part_start(part), miss))
+            found.append((part, Overlap(0, old.part_start(part), new.part_start(part), 0, miss)))
         if parts[part].difference:
-            found.append(parts[part])
+            found.append((part, parts[part]))
     if old.account != new.account:
         # Keys of one organisation share a cache, so any other difference is the likelier cause. Another
-        # host does not, whatever it calls the model and however its API spells a tool.
+        # host does not, whatever it calls the model and however its API spells tools and their calls.
         has_moved = old.host != new.host and (old.model == new.model or old.rules == new.rules)
         if has_moved and old.tool_names == new.tool_names:
-            found = [overlap for overlap in found if overlap is not parts[TOOLS]]
-        found.insert(0 if has_moved else len(found), Overlap(0, 0, 0, Miss("account_changed")))
+            found = [each for each in found if each[1] is not parts[TOOLS] and each[1] is not parts[MESSAGES]]
+        found.insert(0 if has_moved else len(found), (TOOLS, Overlap(0, 0, 0, 0, Miss("account_changed"))))
     return found
 
 

@@ -1,45 +1,37 @@
-"""Diagnoses the calls of one process. This is all that the runtime knows of `cache/`."""
+"""Diagnoses the calls of one process. This is all that the runtime knows of diagnosis."""
 
 import itertools
 import secrets
 import threading
 from typing import NamedTuple
 
+from msgspec.structs import replace
+from xxhash import xxh32_intdigest
+
 from otel_cache.billing.input_prices import InputPrices, input_prices
 from otel_cache.billing.rates import Rates
-from otel_cache.catalog.cache_rules import CacheRules, rules_for
-from otel_cache.diagnosis.accountant import Accountant, OpenCall
+from otel_cache.catalog.cache_rules import CacheRules
 from otel_cache.diagnosis.excerpts import excerpt_of
+from otel_cache.diagnosis.families import Families, Outline
+from otel_cache.diagnosis.habits import Caller, Habits
+from otel_cache.diagnosis.judge import Judge, OpenCall
+from otel_cache.diagnosis.servers import Servers, as_observed
 from otel_cache.records.exchange import Exchange, Request
 from otel_cache.records.miss import Miss
-from otel_cache.records.record import CallRecord
-from otel_cache.records.usage import Outcome, Usage
-from otel_cache.sketch import export
+from otel_cache.records.record import CONVERSATION_ID, CallRecord
+from otel_cache.sketch.export import Exported, writer_with
 from otel_cache.sketch.options import Options, apply_rules, read_options
-from otel_cache.sketch.reader import PromptReader, Reading
+from otel_cache.sketch.reader import PromptReader, Reading, Serialised
 from otel_cache.sketch.sketch import Sketch
 
-# Bytes. The rest of the promised 32 MB is for the reader, and for a dict that is being resized.
-BUDGET = 20_000_000
-_MOST_MODEL_NAMES = 1000  # bounds the memory where names come from the application's users
+# Bytes. The rest of the promised 32 MB is for the reader, the agents, and a dict that is being resized.
+BUDGET = 16_000_000
+_MOST_PROMPTS, _MOST_FAMILIES, _MOST_REQUESTS = 1000, 100, 4000
 
 
 class Diagnosis(NamedTuple):
-    miss: Miss | None = None
-    request: Sketch | None = None  # None unless the provider processed it
+    exported: Exported | None = None  # None unless the provider processed the request
     excerpt: str | None = None  # the text around the change, only where `show_text` asked for it
-    process: int = 0  # a random number
-    sequence: int = 0  # counts that process's sketches
-    prices: InputPrices | None = None
-
-    def prefix_hash(self, key: bytes) -> str | None:
-        return export.prefix_hash(self.request, key) if self.request else None
-
-    def sketch(self, key: bytes) -> str | None:
-        """The value of `otel_cache.sketch`."""
-        if self.request is None:
-            return None
-        return export.encode(export.Exported(self.request, self.process, self.sequence, self.prices), key)
 
 
 NO_DIAGNOSIS = Diagnosis()
@@ -49,90 +41,68 @@ class Diagnoser:
     """One for each process. `now` is in seconds, on a clock that only goes forward."""
 
     def __init__(self, hash_key: bytes | None, *, names_causes: bool) -> None:
-        self.hash_key = hash_key
         # A signal handler that makes a call must not wait for the code that it interrupted.
-        self._reader, self._lock = PromptReader(), threading.RLock()
-        self._accountant = Accountant(BUDGET) if names_causes else None
+        self.lock, self._reader, self.servers = threading.RLock(), PromptReader(), Servers()
+        self.writer = writer_with(hash_key) if hash_key else None
+        self.judge = Judge(BUDGET) if names_causes else None
+        self._families, self._habits = Families(_MOST_PROMPTS), Habits(_MOST_FAMILIES, _MOST_REQUESTS)
         self._process, self._sequence = secrets.randbits(48), itertools.count()
-        # The model that last answered to a name, which may be a deployment's or a gateway's alias.
-        self._answering_models: dict[tuple[str | None, str | None], str] = {}
 
-    def begin(self, request: Request, exchange: Exchange, now: float, *, show_text: bool) -> "Attempt | None":
+    def begin(
+        self, request: Request, exchange: Exchange, now: float, *, is_listened_to: bool, show_text: bool
+    ) -> "Attempt | ShortAttempt | None":
         """Before the request is sent."""
-        lay_out = request.route.format.prompt
-        reading = lay_out and self._reader.read(lay_out(request.body), keeps_text=show_text)
-        if not reading:
+        if (lay_out := request.route.format.prompt) is None:
             return None
-        options, rules = read_options(request, exchange.model_behind or request.model), self._rules(exchange)
-        sketch = apply_rules(reading, options, rules)
-        return Attempt(self, reading, options, rules, sketch, self._open(sketch, now))
+        copy, rules = Serialised.of(lay_out(request.body)), self.servers.rules(exchange)
+        if not is_listened_to and copy.has_under(rules.minimum):
+            with self.lock:
+                head = self._reader.read_head(copy).sketch if self.writer else None
+            return ShortAttempt(rules, self.writer.prefix_hash(head) if self.writer and head else None)
+        options = read_options(request, exchange.model_behind or request.model)
+        with self.lock:
+            if (reading := self._reader.read(copy)) is None:
+                return None
+            sketch = apply_rules(reading, options, rules)
+            call = self.judge.open(sketch, self._caller(sketch, exchange), now) if self.judge else None
+        if call and show_text:
+            call.request.sources = copy.sources()
+        return Attempt(self, reading, options, rules, sketch, call)
 
-    def _rules(self, exchange: Exchange) -> CacheRules:
-        request, endpoint = exchange.request, exchange.endpoint
-        name, answering, known = (request.host, request.model), exchange.reply.model, self._answering_models
-        if answering and (name in known or len(known) < _MOST_MODEL_NAMES):
-            known[name] = answering
-        model = exchange.model_behind or answering or known.get(name, request.model)
-        api = request.route.format.name
-        return rules_for(endpoint.provider.rules, model, is_known_host=endpoint.known, api=api)
+    def _caller(self, sketch: Sketch, exchange: Exchange) -> Caller:
+        prompt = self._families.note_use(Outline.of(exchange.agent, sketch))
+        habit, neighbours = self._habits.note(sketch, self._families.family_of(prompt))
+        conversation_id = exchange.span_labels.get(CONVERSATION_ID)
+        name = None if conversation_id is None else str(hash(conversation_id))
+        return Caller(exchange.agent, name, habit, prompt.stays_in_use, neighbours)
 
-    def _open(self, sketch: Sketch, now: float) -> OpenCall | None:
-        if self._accountant is None:
-            return None
-        with self._lock:
-            return self._accountant.open(sketch, now)
+    def exported(self, sketch: Sketch, prices: InputPrices | None) -> Exported:
+        return Exported(sketch, self._process, next(self._sequence), prices)
 
-    def _abandon(self, call: OpenCall | None) -> None:
-        if self._accountant and call:
-            with self._lock:
-                self._accountant.close(call, None)
+
+class ShortAttempt(NamedTuple):
+    """A request that is too short to cache, of which nothing needs to be kept."""
+
+    rules: CacheRules
+    prefix_hash: str | None
+
+    def note_answer(self, now: float) -> None:
+        pass
 
     def conclude(
-        self, attempt: "Attempt", exchange: Exchange, usage: Usage, outcome: Outcome, rates: Rates | None
-    ) -> Diagnosis:
-        sketch, call, has_failed = attempt.sketch, attempt.call, exchange.error_type is not None
-        if outcome == "replay" or (outcome == "no_usage" and (has_failed or not attempt.is_answered)):
-            self._abandon(call)
-            return NO_DIAGNOSIS if has_failed else self._diagnosis(sketch)
-        rules = _as_observed(self._rules(exchange), attempt, usage)
-        if rules is not attempt.rules or exchange.reply.cleared_tokens:
-            sketch = apply_rules(attempt.reading, attempt.options, rules)
-            sketch = sketch._replace(cleared_tokens=exchange.reply.cleared_tokens)
-        diagnosis = self._diagnosis(sketch, input_prices(rates, usage, sketch.rules) if rates else None)
-        if self._accountant is None or call is None:
-            return diagnosis
-        with self._lock:
-            if sketch is not attempt.sketch:
-                call = self._accountant.revise(call, sketch)
-            verdict = None
-            try:
-                verdict = self._accountant.judge(call, usage, outcome, diagnosis.prices)
-                verdict.request.sources = attempt.reading.sources
-            finally:
-                self._accountant.close(call, verdict)
-        if verdict.miss is None:
-            return diagnosis
-        excerpt = excerpt_of(verdict.change, verdict.request) if verdict.change else None
-        return diagnosis._replace(miss=verdict.miss, excerpt=excerpt)
-
-    def _diagnosis(self, sketch: Sketch, prices: InputPrices | None = None) -> Diagnosis:
-        return Diagnosis(None, sketch, None, self._process, next(self._sequence), prices)
-
-
-def _as_observed(rules: CacheRules, attempt: "Attempt", usage: Usage) -> CacheRules:
-    """Usage is the truth: where it contradicts the rules, they give way."""
-    is_marked = bool(attempt.reading.markers or attempt.options.top_marker)
-    is_cached = bool(usage.cache_read or usage.cache_write)
-    needs_marker = rules.storage == "markers" and not rules.marks_last_input
-    if is_cached and (rules.storage == "nothing" or (needs_marker and not is_marked)):
-        return rules._replace(storage="prefixes")  # a gateway adds markers, or the server is not the vendor's
-    if is_marked and usage.cache_write and rules.storage == "prefixes" and rules.dialect == "plain":
-        return rules._replace(storage="markers", dialect="cache_control", converts_markers=True)
-    return rules
+        self, exchange: Exchange, record: CallRecord, rates: Rates | None
+    ) -> tuple[CallRecord, Diagnosis]:
+        if record.error_type and record.outcome == "no_usage":
+            return record, NO_DIAGNOSIS
+        is_short = record.outcome == "miss" and (record.usage.input_tokens or 0) < self.rules.minimum
+        miss = Miss("below_minimum", dialect=self.rules.dialect) if is_short else None
+        return record._replace(miss=miss, prefix_hash=self.prefix_hash), NO_DIAGNOSIS
 
 
 class Attempt:
     """A request in flight."""
+
+    _is_answered = False
 
     def __init__(
         self,
@@ -143,20 +113,56 @@ class Attempt:
         sketch: Sketch,
         call: OpenCall | None,
     ) -> None:
-        self._diagnoser, self.reading, self.options, self.rules = diagnoser, reading, options, rules
-        self.sketch, self.call, self.is_answered = sketch, call, False
+        self._diagnoser, self._reading, self._options = diagnoser, reading, options
+        self._rules, self._sketch, self._call = rules, sketch, call
 
     def note_answer(self, now: float) -> None:
         """The response has begun. It takes no lock."""
-        self.is_answered = True
-        if self.call:
-            self.call.answered = min(self.call.answered, now)
+        self._is_answered = True
+        if self._call and self._diagnoser.judge:
+            self._diagnoser.judge.note_answer(self._call, now)
 
     def conclude(
         self, exchange: Exchange, record: CallRecord, rates: Rates | None
     ) -> tuple[CallRecord, Diagnosis]:
         """Called once, however the call ended. The record gains its miss, and its hashes under a key."""
-        diagnosis = self._diagnoser.conclude(self, exchange, record.usage, record.outcome, rates)
-        if key := self._diagnoser.hash_key:
-            record = record._replace(prefix_hash=diagnosis.prefix_hash(key), sketch=diagnosis.sketch(key))
-        return record._replace(miss=diagnosis.miss), diagnosis
+        diagnoser, call = self._diagnoser, self._call
+        outcome, has_failed = record.outcome, bool(record.error_type)
+        was_processed = outcome != "replay" and (
+            outcome != "no_usage" or (self._is_answered and not has_failed)
+        )
+        sketch = self._as_answered(exchange, record) if was_processed else self._sketch
+        prices = input_prices(rates, record.usage, sketch.rules) if rates and was_processed else None
+        miss = excerpt = None
+        if call and diagnoser.judge:
+            with diagnoser.lock:
+                try:
+                    if sketch is not self._sketch:
+                        diagnoser.judge.revise(call, sketch)
+                    if was_processed:
+                        miss = diagnoser.judge.judge(call, record.usage, outcome, prices)
+                    if miss and miss.lost_tokens is not None and call.change:
+                        excerpt = excerpt_of(call.change, call.request)
+                finally:
+                    diagnoser.judge.close(call, was_processed=was_processed)
+        if has_failed and not was_processed:
+            return record, NO_DIAGNOSIS
+        exported, writer = diagnoser.exported(sketch, prices), diagnoser.writer
+        hashes = (writer.prefix_hash(sketch), writer.write(exported)) if writer else (None, None)
+        return record._replace(miss=miss, prefix_hash=hashes[0], sketch=hashes[1]), Diagnosis(
+            exported, excerpt
+        )
+
+    def _as_answered(self, exchange: Exchange, record: CallRecord) -> Sketch:
+        """The same sketch, unless the response showed that other rules apply."""
+        reply, usage, sketch = exchange.reply, record.usage, self._sketch
+        sketch.cleared_tokens = reply.cleared_tokens
+        sketch.upstream = xxh32_intdigest(reply.upstream.encode()) if reply.upstream else 0
+        is_marked = bool(self._reading.markers or self._options.top_marker)
+        rules = as_observed(self._diagnoser.servers.rules(exchange, usage), usage, is_marked=is_marked)
+        if reply.cache:  # an explicit one lives as long as it says
+            rules = rules._replace(lifetime=max(1, round(reply.cache.expires - record.start_time)))
+        if rules == self._rules:
+            return sketch
+        revised = apply_rules(self._reading, self._options, rules)
+        return replace(revised, cleared_tokens=sketch.cleared_tokens, upstream=sketch.upstream)

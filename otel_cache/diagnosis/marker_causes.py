@@ -4,7 +4,6 @@ from otel_cache.cache.model import PastRequest
 from otel_cache.catalog.cache_rules import highest_minimum
 from otel_cache.diagnosis.changes import Change
 from otel_cache.diagnosis.measure import SMALLEST_FAULT, Cause, Measure
-from otel_cache.diagnosis.versions import MORE_VERSIONS_THAN_FEATURES
 from otel_cache.records.miss import Miss
 from otel_cache.sketch.sketch import Sketch
 
@@ -38,9 +37,11 @@ def repeated_prefix(measure: Measure) -> int:
         return shared
     if sharer and sketch.head < shared <= sketch.last_answer:
         # Where the examples vary, the first ones are constant only if calls keep parting at the same place.
-        do_examples_vary = request.has_examples and shared < sketch.last_answer
+        do_examples_vary = shared < sketch.last_answer and not (
+            measure.has_real_turns or _restates_last_message(sketch, sharer.sketch, shared)
+        )
         return sketch.head if do_examples_vary and sharer.forked_at != request.forked_at else shared
-    if shared <= sketch.tool_count < sketch.head and request.versions < MORE_VERSIONS_THAN_FEATURES:
+    if shared <= sketch.tool_count < sketch.head and sharer and sharer.family != request.family:
         return 0  # another feature with the same tools
     return sketch.input_end_before(shared)
 
@@ -48,7 +49,7 @@ def repeated_prefix(measure: Measure) -> int:
 def unmarked_prefix(measure: Measure, held: float) -> list[Cause]:
     """The prefix is intact beyond the `held` tokens that the cache had of it."""
     sketch, lookup, sharer = measure.sketch, measure.lookup, measure.lookup.sharer
-    if sketch.rules.storage != "markers" or sharer is None or measure.outlived_every_lifetime(sharer):
+    if not lookup.storage.needs_markers or sharer is None or measure.outlived_every_lifetime(sharer):
         return []
     end = repeated_prefix(measure)
     # Providers add text of their own, which is in the counts and which no marker can cover.
@@ -58,6 +59,8 @@ def unmarked_prefix(measure: Measure, held: float) -> list[Cause]:
     reusable = measure.shared_prefix(end)
     if not measure.falls_short(reusable, held, has_cause=True) or _is_branch(measure, sharer):
         return []
+    if 0 < sharer.stored_up_to < sharer.sketch.last_marker <= lookup.shared:  # a gateway dropped that marker
+        return [Cause(Miss("unsupported", sketch.path(sketch.last_marker - 1)), reusable, sharer)]
     # A request that marks all of it has the fault no longer, unless its marker trails by a turn.
     marked = sketch.length if lookup.extends and sketch.last_marker == sketch.length else _marked(sketch, end)
     is_trailing = lookup.extends and 0 < sharer.stored_up_to < sharer.sketch.length
@@ -74,7 +77,7 @@ def unmarked_prefix(measure: Measure, held: float) -> list[Cause]:
 def marker_fault_behind(measure: Measure, change: Change) -> Miss | None:
     """What would still keep the repeated content from being read, were the change taken out."""
     old = change.earlier.sketch
-    if measure.sketch.rules.storage != "markers":
+    if not measure.lookup.storage.needs_markers:
         return None
     marked = _marked(old, change.old_end)
     size = min(old.size_between(marked, change.old_end), change.size - old.ends[marked])
@@ -104,6 +107,9 @@ def _is_branch(measure: Measure, sharer: PastRequest) -> bool:
     if max(old.last_marker, sketch.last_marker) <= sketch.head:  # no turn is marked, on any branch
         return False
     parts_again = old.ends[old.head] < sharer.forked_at <= sketch.ends[shared]
-    # The last message came back in another form, with an answer to it.
-    was_restated = sketch.ends[shared] >= old.ends[old.last_answer] and sketch.last_answer >= shared
-    return not (parts_again or was_restated)
+    return not (parts_again or _restates_last_message(sketch, old, shared))
+
+
+def _restates_last_message(sketch: Sketch, old: Sketch, shared: int) -> bool:
+    """The earlier request's last message came back in another form, with an answer to it."""
+    return sketch.ends[shared] >= old.ends[old.last_answer] and sketch.last_answer >= shared

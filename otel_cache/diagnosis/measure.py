@@ -9,7 +9,16 @@ from otel_cache.diagnosis.changes import Change
 from otel_cache.records.miss import Miss
 from otel_cache.records.usage import Usage
 from otel_cache.sketch.options import seconds_in
-from otel_cache.sketch.sketch import ANSWER, NO_TOKENS, Tokens, least_share, previous_turn_end
+from otel_cache.sketch.sketch import (
+    ANSWER,
+    CALL,
+    NO_TOKENS,
+    REASONING,
+    RESULT,
+    Tokens,
+    least_share,
+    previous_turn_end,
+)
 
 SMALLEST_FAULT = 256  # tokens
 # A shortfall under this share of what could be read is within the error of our estimate.
@@ -29,41 +38,44 @@ class Measure:
     """Of one call whose input count is known."""
 
     def __init__(
-        self, lookup: Lookup, request: PastRequest, usage: Usage, relatives: list[PastRequest]
+        self,
+        lookup: Lookup,
+        request: PastRequest,
+        usage: Usage,
+        change: Change | None,
+        *,
+        has_real_turns: bool,
+        sees_all: bool,
     ) -> None:
+        """With `sees_all`, no request has gone through another process."""
         self.lookup, self.request, self.sketch = lookup, request, lookup.sketch
         self.read, self.total = usage.cache_read or 0, usage.input_tokens or 0
         self.write = usage.cache_write
+        self.has_real_turns = has_real_turns or CALL in self.sketch.kinds or REASONING in self.sketch.kinds
         # Otherwise the count covers more than the request holds, and tokens are estimated from sizes.
         self._count = None if usage.multi_turn or self.sketch.history_on_server else self.total
         # A read that stopped at a stored prefix gives that part's count, which leaves less to estimate.
         stored = lookup.held.readable
         self.is_anchored = stored is not None and 0 < self.read <= stored.tokens.likely + _ANCHOR_TOLERANCE
         self._size_read = self.sketch.ends[stored.position] if stored and self.is_anchored else 0
-        self._repeated: dict[PastRequest, Tokens] = {}
+        if change and self.read and lookup.storage.reads_inside_blocks:  # or one that stopped at the change
+            intact = change.size - change.behind
+            if self.read * (1 - _SMALLEST_SHARE_WITHOUT) <= self.likely(intact, self.sketch.length):
+                self._size_read = max(self._size_read, intact)
+        self._repeated: Tokens | None = None
         # The previous turn's request, if that went through another process.
-        is_unseen = not request.has_examples and self._is_unseen(relatives)
+        is_unseen = self.has_real_turns and not sees_all and self._is_unseen(change)
         self.unseen = self.up_to(self.sketch.last_answer) if is_unseen else NO_TOKENS
 
-    def _is_unseen(self, relatives: list[PastRequest]) -> bool:
-        sketch, shared, end = self.sketch, self.lookup.shared, self.sketch.last_answer
-        if end <= max(sketch.head, shared):
-            return False
-        turn = range(max(sketch.head, previous_turn_end(sketch.kinds[:end])), end)
-        if turn.start > sketch.head:
-            if shared >= end - 1:
-                return False
-        elif (
-            sketch.kinds[end] == ANSWER
-            and sketch.size_between(end, sketch.length - 1) <= _LONGEST_STOCK_ANSWER
-        ):
-            return False
-        answers = [n for n in turn if sketch.kinds[n] == ANSWER]
-        telling = {
-            sketch.contents[n] for n in answers if sketch.size_between(n, n + 1) > _LONGEST_STOCK_ANSWER
-        }
-        telling.add(sketch.contents[end - 1])
-        return all(telling.isdisjoint(earlier.sketch.contents) for earlier in relatives)
+    def _is_unseen(self, change: Change | None) -> bool:
+        sketch, end = self.sketch, self.sketch.last_answer
+        seen = max(
+            sketch.head, self.lookup.shared, change.end if change and change.relation != "version" else 0
+        )
+        if previous_turn_end(sketch.kinds[:end]) > sketch.head:
+            return seen < end - 1  # the last input may have come back in another form
+        is_stock_answer = sketch.size_between(end, sketch.length - 1) <= _LONGEST_STOCK_ANSWER
+        return seen < end and not (sketch.kinds[end] == ANSWER and is_stock_answer)
 
     def up_to(self, position: int) -> Tokens:
         return self._of_size(self.sketch.ends[position], position)
@@ -91,20 +103,32 @@ class Measure:
         return self._by_both(sharer, self.sketch.ends[position], position) if sharer else NO_TOKENS
 
     def repeated(self, change: Change) -> Tokens:
-        earlier = change.earlier
-        if earlier not in self._repeated:
-            tokens = self._by_both(earlier, change.size + change.replaced, change.end, change.old_end)
-            # The few tokens after the last marker are never read.
-            is_near_marker = earlier.stored_tokens and tokens.likely - earlier.stored_tokens < SMALLEST_FAULT
-            self._repeated[earlier] = tokens.capped(earlier.stored_tokens or 0) if is_near_marker else tokens
-        return self._repeated[earlier]
+        if self._repeated is None:
+            earlier, old = change.earlier, change.earlier.sketch
+            if change.size > old.ends[-1]:  # another request sent a part of it
+                tokens = self._of_size(change.size, change.end)
+            else:
+                tokens = self._by_both(earlier, change.size, change.end, change.old_end)
+            # A write counts the prefix exactly, and the few tokens after the last marker are never read.
+            if (stored := earlier.stored_tokens) and change.size <= old.ends[-1]:
+                is_just_that = (
+                    change.size == old.ends[earlier.stored_up_to] and not self.sketch.cleared_tokens
+                )
+                if is_just_that or 0 < tokens.likely - stored < SMALLEST_FAULT:
+                    tokens = Tokens(stored if is_just_that else min(stored, tokens.at_least), stored).capped(
+                        self.total
+                    )
+            self._repeated = tokens
+        return self._repeated
 
     def at_stake(self, change: Change) -> Tokens:
-        """What the change kept from being read, though a rewrite may not have sent all of it again."""
-        if not change.is_rewrite:
-            return self.repeated(change)
-        whole = change.earlier.tokens_in(change.earlier.sketch.ends[change.old_end], change.old_end)
-        return max(self.repeated(change), whole.capped(self.total))
+        """What the change kept from being read. An edited tool result may not have been sent again."""
+        old, repeated = change.earlier.sketch, self.repeated(change)
+        if not (change.continues and old.kinds[change.old_start : change.old_start + 1] == bytes([RESULT])):
+            return repeated
+        return max(
+            repeated, change.earlier.tokens_in(old.ends[change.old_end], change.old_end).capped(self.total)
+        )
 
     def _by_both(self, earlier: PastRequest, size: int, end: int, old_end: int | None = None) -> Tokens:
         """For content that an earlier request had too, whose count then narrows the estimate."""

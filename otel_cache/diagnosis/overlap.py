@@ -1,16 +1,14 @@
 """What two requests have in common in each part of the prompt, and where they first differ."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from otel_cache.diagnosis.rewrites import find_restatement, find_rewrite, has_same_shape
+from otel_cache.diagnosis.families import are_alike
+from otel_cache.diagnosis.habits import Opening
 from otel_cache.records.miss import Hint, Miss, Reason
-from otel_cache.sketch.sketch import CALL, RESULT, Sketch
-from otel_cache.sketch.texts import NEARLY_ALL, PIECE, compare_texts
-
-SMALLEST_CONSTANT = 2048  # characters; less than this is boilerplate that unrelated prompts share
-# One edit spoils the pieces on both sides of it, which weighs much in a short text.
-_MOST_OF_A_SHORT_TEXT, _ONE_EDIT = 0.7, 3 * PIECE
-_LONGEST_WRAPPING = 128  # characters by which two APIs' forms of one call or result differ
+from otel_cache.sketch.samples import Sample, sampling_error, share_in_all, size_in_both
+from otel_cache.sketch.sketch import Sketch
+from otel_cache.sketch.texts import compare_texts
 
 
 class Overlap(NamedTuple):
@@ -18,18 +16,12 @@ class Overlap(NamedTuple):
 
     size: int  # of what the old request had too, in any place
     old_start: int  # the positions up to which they are equal
-    new_start: int
+    start: int
+    ahead: int  # the size of what is equal ahead of the difference
     difference: Miss | None = None
-    inside: int = 0  # how much of the block that differs is equal ahead of the difference
     is_alike: bool = True  # nearly the same
-    is_extended: bool = False  # the block that differs is a long text, and has only gained more
-
-
-class MessageOverlap(NamedTuple):
-    overlap: Overlap
-    old_end: int  # the positions after the last block that they share
-    new_end: int
-    is_rewrite: bool = False
+    same: Sequence[int] = ()  # the blocks behind the difference that the old request had too
+    in_texts: int = 0  # the size of what its other texts share at their ends, behind the difference
 
 
 def _equal_up_to(old: Sketch, old_blocks: range, new: Sketch, new_blocks: range) -> tuple[int, int]:
@@ -49,7 +41,7 @@ def compare_tools(old: Sketch, new: Sketch) -> Overlap:
     size = new.ends[new.tool_count]
     old_start, start = _equal_up_to(old, range(old.tool_count), new, range(new.tool_count))
     if (old_start, start) == (old.tool_count, new.tool_count):
-        return Overlap(size, old_start, start)
+        return Overlap(size, old_start, start, size)
     hint: Hint | None = None
     theirs = set(old.contents[: old.tool_count])
     is_in_both = old_start < old.tool_count and start < new.tool_count
@@ -59,11 +51,11 @@ def compare_tools(old: Sketch, new: Sketch) -> Overlap:
         theirs.add(new.contents[start])
     known = [block for block in range(new.tool_count) if new.contents[block] in theirs]
     if old.tool_contents != new.tool_contents:
-        size = min(_size_of(new, known), old.ends[old.tool_count])
+        size = min(new.size_of(known), old.ends[old.tool_count])
     place = new.path_of_difference(start) if start < new.tool_count else old.path_of_difference(old_start)
     # The same names alone are not enough: extractors all call their one tool "submit".
     is_alike = old.tool_names == new.tool_names and (bool(hint) or 2 * len(known) >= new.tool_count)
-    return Overlap(size, old_start, start, Miss("tools_changed", place, hint=hint), is_alike=is_alike)
+    return Overlap(size, old_start, start, new.ends[start], Miss("tools_changed", place, hint=hint), is_alike)
 
 
 def _hint_in_tool(old: Sketch, old_block: int, new: Sketch, new_block: int) -> Hint | None:
@@ -76,108 +68,83 @@ def _hint_in_tool(old: Sketch, old_block: int, new: Sketch, new_block: int) -> H
 
 
 def compare_system(old: Sketch, new: Sketch) -> Overlap:
-    old_blocks, new_blocks = range(old.tool_count, old.head), range(new.tool_count, new.head)
-    old_start, start = _equal_up_to(old, old_blocks, new, new_blocks)
+    old_blocks, blocks = range(old.tool_count, old.head), range(new.tool_count, new.head)
+    old_start, start = _equal_up_to(old, old_blocks, new, blocks)
+    ahead = new.size_between(blocks.start, start)
     if (old_start, start) == (old.head, new.head):
-        return Overlap(new.system_size, old_start, start)
-    overlap = _compare_blocks(old, range(old_start, old.head), new, range(start, new.head), "system_changed")
-    size = new.size_between(new.tool_count, start) + overlap.size
-    longer = max(old.system_size, new.system_size)
-    is_one_edit = size >= _MOST_OF_A_SHORT_TEXT * longer and longer - size <= _ONE_EDIT
-    is_alike = is_one_edit or size >= NEARLY_ALL * longer
-    return overlap._replace(size=size, is_alike=is_alike)
-
-
-def compare_messages(old: Sketch, new: Sketch) -> MessageOverlap:
-    old_start, start = _equal_up_to(old, range(old.head, old.length), new, range(new.head, new.length))
-    equal = Overlap(new.size_between(new.head, start), old_start, start)
-    if old_start == old.length or start == new.length:
-        return MessageOverlap(equal, old_start, start)
-    return (
-        _respelled_calls(old, new, equal)
-        or _rewritten_history(old, new, equal)
-        or _shared_text(old, new, equal)
-        or MessageOverlap(equal, old_start, start)
+        return Overlap(ahead, old_start, start, ahead)
+    overlap = _compare_rest(
+        old, range(old_start, old.head), new, range(start, new.head), ahead, "system_changed"
     )
+    return _with_sentences(overlap, old.system_sample, new.system_sample)
 
 
-def _respelled_calls(old: Sketch, new: Sketch, equal: Overlap) -> MessageOverlap | None:
-    """A tool loop that moved to another API is the same, although each call and result is spelled anew."""
-    old_start, start = equal.old_start, equal.new_start
-    has_moved = old.host != new.host and start > new.head and new.kinds[start] == CALL
-    if not (has_moved and has_same_shape(old, new, old_start, start, _LONGEST_WRAPPING)):
-        return None
-    end = start + old.length - old_start
-    return MessageOverlap(Overlap(new.size_between(new.head, end), old.length, end), old.length, end)
+def compare_messages(old: Sketch, new: Sketch) -> Overlap:
+    """Messages that only one of the two has at its end are no difference."""
+    old_start, start = _equal_up_to(old, range(old.head, old.length), new, range(new.head, new.length))
+    ahead = new.size_between(new.head, start)
+    if old_start == old.length or start == new.length:
+        return Overlap(ahead, old_start, start, ahead)
+    old_blocks, blocks = range(old_start, old.length), range(start, new.length)
+    overlap = _compare_rest(old, old_blocks, new, blocks, ahead, "messages_changed")
+    return _with_sentences(overlap, old.messages_sample, new.messages_sample)
 
 
-def _rewritten_history(old: Sketch, new: Sketch, equal: Overlap) -> MessageOverlap | None:
-    old_start, start = equal.old_start, equal.new_start
-    rewrite = find_rewrite(old, new, old_start, start) or find_restatement(old, new, old_start, start)
-    if rewrite is None:
-        return None
-    difference, inside = Miss(rewrite.reason, new.path_of_difference(start)), 0
-    has_texts = old_start in old.texts and start in new.texts
-    if rewrite.reason == "messages_changed" and has_texts and old.contents[old_start] != new.contents[start]:
-        edit = _compare_blocks(
-            old, range(old_start, old_start + 1), new, range(start, start + 1), rewrite.reason
-        )
-        difference, inside = edit.difference or difference, edit.inside
-    overlap = Overlap(equal.size + rewrite.size, old_start, start, difference, inside)
-    return MessageOverlap(overlap, rewrite.old_end, rewrite.new_end, is_rewrite=True)
-
-
-def _shared_text(old: Sketch, new: Sketch, equal: Overlap) -> MessageOverlap | None:
-    """The last message with a small edit and an answer to it, or much of the same text in another input."""
-    old_start, start = equal.old_start, equal.new_start
-    if 0 < start == new.last_answer:  # a reminder that trails each turn, behind a conversation that moved on
-        return None
-    is_answered = old_start == old.length - 1 and start == new.last_answer - 1 and start in new.texts
-    if not is_answered and new.size_between(start, new.length) < SMALLEST_CONSTANT:
-        return None
-    old_blocks, new_blocks = range(old_start, old.length), range(start, new.length)
-    rest = _compare_blocks(old, old_blocks, new, new_blocks, "messages_changed")
-    overlap = rest._replace(size=equal.size + rest.size)
-    if is_answered and rest.size >= NEARLY_ALL * old.size_between(old_start, old.length):
-        return MessageOverlap(overlap, old.length, start + 1, is_rewrite=True)
-    if rest.size < SMALLEST_CONSTANT:
-        return None
-    return MessageOverlap(overlap, _end_of_shared(old, old_blocks, new), _end_of_shared(new, new_blocks, old))
-
-
-def _size_of(sketch: Sketch, blocks: list[int]) -> int:
-    return sum([sketch.ends[block + 1] - sketch.ends[block] for block in blocks])
-
-
-def _end_of_shared(ours: Sketch, blocks: range, theirs: Sketch) -> int:
-    known = set(theirs.contents)
-    return 1 + max((n for n in blocks if ours.contents[n] in known or n in ours.texts), default=blocks.start)
-
-
-def _compare_blocks(
-    old: Sketch, old_blocks: range, new: Sketch, new_blocks: range, reason: Reason
+def _compare_rest(
+    old: Sketch, old_blocks: range, new: Sketch, blocks: range, ahead: int, reason: Reason
 ) -> Overlap:
     """For blocks that begin with a difference. Whole blocks are matched first, then the texts that remain."""
-    old_start, start = old_blocks.start, new_blocks.start
-    if not old_blocks or not new_blocks:  # a block was added or removed at the end
+    old_start, start = old_blocks.start, blocks.start
+    if not old_blocks or not blocks:  # a block was added or removed at the end
         return Overlap(
-            0, old_start, start, Miss(reason, new.path(start) if new_blocks else old.path(old_start), 0)
+            ahead,
+            old_start,
+            start,
+            ahead,
+            Miss(reason, new.path(start) if blocks else old.path(old_start), 0),
         )
-    theirs, ours = set(old.contents[old_start : old_blocks.stop]), set(new.contents[start : new_blocks.stop])
-    # Two conversations that read the same file cannot share it, so a tool's results do not count.
-    same = [n for n in new_blocks if new.contents[n] in theirs and new.kinds[n] != RESULT]
-    size = _size_of(new, same)
+    theirs, ours = set(old.contents[old_start : old_blocks.stop]), set(new.contents[start : blocks.stop])
+    same = [n for n in blocks if new.contents[n] in theirs]
     old_texts = [n for n in old.texts if n in old_blocks and old.contents[n] not in ours]
-    new_texts = [n for n in new.texts if n in new_blocks and new.contents[n] not in theirs]
-    difference = Miss(reason, new.path_of_difference(start), None if start in new.gaps else 0)
-    inside, is_extended = 0, False
-    for block in new_texts if old_texts else ():
-        versions = [(compare_texts(old.texts[n], new.texts[block]), n) for n in old_texts]
-        text, old_block = max(versions, key=lambda pair: (pair[0].shared, -pair[1]))
+    texts = [n for n in new.texts if n in blocks and new.contents[n] not in theirs]
+    difference, in_texts = Miss(reason, new.path_of_difference(start), None if start in new.gaps else 0), 0
+    while old_texts and texts:
+        pairs = [(compare_texts(old.texts[a], new.texts[b]), a, b) for a in old_texts for b in texts]
+        text, old_block, block = max(pairs, key=lambda pair: pair[0].shared)
         scale = new.size_between(block, block + 1) / max(1, new.texts[block].length)
-        size += round(text.shared * scale)
+        in_texts += round(text.shared * scale)
         if (old_block, block) == (old_start, start):
-            difference = Miss(reason, new.path(start), text.offset, text.hint)
-            inside = round(text.before * scale)
-            is_extended = text.is_extended and text.shared >= SMALLEST_CONSTANT
-    return Overlap(size, old_start, start, difference, inside, is_extended=is_extended)
+            difference, inside = (
+                Miss(reason, new.path(start), text.offset, text.hint),
+                round(text.before * scale),
+            )
+            ahead, in_texts = ahead + inside, in_texts - inside
+        old_texts.remove(old_block)
+        texts.remove(block)
+    in_blocks = new.size_of([n for n in same if n not in new.gaps])
+    return Overlap(ahead + in_blocks + in_texts, old_start, start, ahead, difference, False, same, in_texts)
+
+
+def _with_sentences(overlap: Overlap, old: Sample, new: Sample) -> Overlap:
+    shorter, longer = sorted((old.size, new.size))
+    exact, sampled = overlap.size, size_in_both(old, new)
+    # A sample finds text wherever it stands, but counts only where it finds clearly more.
+    size = min(shorter, sampled if sampled > exact + sampling_error(exact, [old, new]) else exact)
+    return overlap._replace(size=size, is_alike=are_alike(size, longer))
+
+
+def constant_size(new: Sketch, overlap: Overlap, neighbours: Sequence[Opening]) -> int:
+    """Of what the two requests share in the system prompt or the messages, that which all neighbours have."""
+    is_system = overlap.start < new.head
+    part = range(new.head) if is_system else range(new.head, new.length)
+    ours = new.system_sample if is_system else new.messages_sample
+    theirs = [other.system if is_system else other.messages for other in neighbours]
+    in_all = set(neighbours[0].hashes).intersection(*[other.hashes for other in neighbours[1:]])
+    sampled = round(ours.size * share_in_all(ours, theirs))
+    exact = new.size_of([n for n in overlap.same if new.contents[n] in in_all])
+    if sampled >= overlap.ahead - sampling_error(overlap.ahead, [ours, *theirs]):
+        exact += overlap.ahead
+    endings = [text.edges[1:] for n, text in new.texts.items() if n in part and n >= overlap.start]
+    if any(map(in_all.intersection, endings)):
+        exact += overlap.in_texts
+    return min(overlap.size, sampled if sampled > exact + sampling_error(exact, [ours, *theirs]) else exact)

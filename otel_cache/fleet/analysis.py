@@ -1,141 +1,212 @@
-"""The one analysis behind `analyze`, `run` and `capture()`."""
+"""The one analysis behind `analyze`, `watch`, `run` and `capture()`."""
 
 import functools
-import itertools
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 
+from otel_cache.advice.choice import forecast_of
 from otel_cache.advice.forecaster import Forecaster
+from otel_cache.advice.results import Subject
 from otel_cache.advice.step import Step
-from otel_cache.billing.input_prices import billed_input
+from otel_cache.advice.tables import Tables
+from otel_cache.billing.input_prices import InputPrices, billed_input
 from otel_cache.billing.pricer import Pricer
-from otel_cache.fleet.judging import Finding, Fleet
-from otel_cache.fleet.lineage import Lineage
-from otel_cache.fleet.verdicts import better_verdict
+from otel_cache.cache.storage import WHOLE
+from otel_cache.diagnosis.families import Outline
+from otel_cache.fleet.judging import BUDGET, Finding, Fleet, Sketched
+from otel_cache.fleet.roster import Identity, Name, Roster
 from otel_cache.records.miss import Miss
 from otel_cache.records.notes import Notes
 from otel_cache.records.record import CallRecord
 from otel_cache.records.usage import CACHE_OUTCOMES
-from otel_cache.report.calls import Call, Heard, Series, conversation_id_of, series_of
-from otel_cache.report.report import ALL_SEEN, Group, Report
+from otel_cache.report.calls import Call, Heard, series_of
+from otel_cache.report.report import ALL_SEEN, Report
 from otel_cache.report.summary import Summary
 from otel_cache.sketch.decoding import SketchError, decode
 from otel_cache.sketch.export import Exported
 
-# Each stage takes this many calls in a row, which is a third faster than taking each call through all stages.
-# It also lets the what-ifs see where prompts part before they replay the first.
-CALLS_A_BATCH = 1000
+CALLS_A_BATCH = 10_000  # which is how far hindsight reaches
 _NO_SKETCH = "Batch results have no sketch, nor do calls to an API that diagnosis does not cover."
 _SET_HASH_KEY = (
     "Set hash_key (OTEL_CACHE_HASH_KEY) to one secret across the fleet, and leave diagnose on,"
     f" so that spans carry a sketch. {_NO_SKETCH}"
 )
 _LEAVE_DIAGNOSE_ON = f"Calls are compared by their sketches, which need diagnose to be on. {_NO_SKETCH}"
+# For a model with no price. They decide which changes are named, and no saving is given from them.
+_USUAL_PRICES = InputPrices(1e-6, 0.1e-6, 1.25e-6, 2e-6)
+
+
+@dataclass(slots=True)
+class Result:
+    """Of some of the calls. Results add up."""
+
+    summary: Summary = field(default_factory=Summary)
+    tables: Tables = field(default_factory=Tables)
+    notes: Notes = field(default_factory=Notes)
+
+    def report(self, notes: Iterable[str] = (), seen: float | None = None) -> Report:
+        """`notes` are from whatever supplied the calls. `seen` is the share that sampling let through."""
+        forecast = forecast_of(self.tables, "sampled" if is_sample(seen) else None)
+        return Report(self.summary, forecast, seen, [*self.notes, *notes])
+
+
+def is_sample(seen: float | None) -> bool:
+    return seen is not None and seen < ALL_SEEN
+
+
+def decoded(heard: Heard, notes: Notes) -> Heard:
+    """With its sketch read, if it has one."""
+    if heard.record.sketch is None or heard.exported:
+        return heard
+    try:
+        return heard._replace(exported=decode(heard.record.sketch))
+    except SketchError as error:
+        notes.add(str(error))
+        return heard
+
+
+def outline_of(heard: Heard) -> Outline | None:
+    return heard.exported and Outline.of(Name(heard.service.name, heard.record.agent), heard.exported.sketch)
+
+
+def identify(calls: Sequence[Heard], roster: Roster) -> list[Identity]:
+    """A call with no sketch keeps the name that its process gave it."""
+    outlines = list(map(outline_of, calls))
+    pairs = [
+        (heard.record.start_time, outline) for heard, outline in zip(calls, outlines, strict=True) if outline
+    ]
+    found = iter(roster.identify(pairs))
+    return [
+        next(found) if outline else Identity(0, heard.record.agent, stays_in_use=False)
+        for heard, outline in zip(calls, outlines, strict=True)
+    ]
 
 
 class Analysis:
-    def __init__(self, *, is_exported: bool) -> None:
-        """`is_exported`: the calls come from spans, which may be sampled or lack a key."""
-        self._is_exported = is_exported
-        self._summary, self._fleet, self._lineage = Summary(), Fleet(), Lineage()
-        self._forecaster = Forecaster()
-        self._group_numbers: dict[Series, int] = {}
-        self._groups: list[Group] = []
-        self._first_processes: set[int] = set()
-        self._sketch_notes = Notes()
+    def __init__(self, *, is_exported: bool, began: float = math.inf, budget: int = BUDGET) -> None:
+        """`is_exported`: the calls come from spans. `began`: when all calls did, if this gets only a part."""
+        self._is_exported, self._roster = is_exported, Roster()
+        self._fleet, self._forecaster = Fleet(budget, sees_all=True), Forecaster(began)
+        self.result = Result(tables=self._forecaster.tables)
 
-    def add(self, calls: Iterable[Heard]) -> None:
-        """In the order that they began."""
-        remaining = iter(calls)
-        while batch := list(itertools.islice(remaining, CALLS_A_BATCH)):
-            sketches = [self._decode(heard.record) for heard in batch]
-            findings = list(map(self._compare, batch, sketches))
-            judged = list(map(self._judge, batch, findings))
-            for call in judged:
-                self._summary.add(call)
-            steps = [step for step in map(self._step, judged, findings) if step]
-            self._forecaster.add(steps, are_sampled=(self._fleet.share_seen or 1) < ALL_SEEN)
+    def take_result(self) -> Result:
+        """Later calls go into a new one, and are still compared with the earlier calls."""
+        result, self.result = self.result, Result()
+        self._forecaster.tables = self.result.tables
+        return result
 
-    def report(self, notes: Notes) -> Report:
-        """Of the calls so far. `notes` are those of whatever supplied them."""
-        seen = self._fleet.share_seen if self._is_exported else None
-        forecast = self._forecaster.forecast()
-        return Report(self._summary, forecast, self._groups, seen, [*self._sketch_notes, *notes])
+    def add(
+        self, calls: Sequence[Heard], identities: Sequence[Identity] | None = None, seen: float | None = None
+    ) -> list[Call]:
+        """One batch, in the order that its calls began. Returns those that count, with their verdicts.
 
-    def _decode(self, record: CallRecord) -> Exported | None:
-        if record.sketch is not None:
-            try:
-                return decode(record.sketch)
-            except SketchError as error:
-                self._sketch_notes.add(str(error))
-        elif _should_have_sketch(record):
-            self._sketch_notes.add(_SET_HASH_KEY if self._is_exported else _LEAVE_DIAGNOSE_ON)
-        return None
+        `identities` are for calls that a `Roster` elsewhere has named. `seen` is as in `Result.report`.
+        """
+        calls = [decoded(heard, self.result.notes) for heard in calls]
+        identities = identities or identify(calls, self._roster)
+        self._fleet.judge.sees_all = not is_sample(seen)
+        pairs = list(zip(calls, identities, strict=True))
+        findings = self._fleet.add(
+            [Sketched(heard.record, heard.exported, who) for heard, who in pairs if heard.exported]
+        )
+        judged, steps = [], []
+        for heard, identity in pairs:
+            finding = next(findings) if heard.exported else None
+            call = self._call(heard, identity, finding)
+            if finding and heard.exported and (step := _step(call, heard.exported, finding)):
+                steps.append((step, heard.is_counted))
+                if heard.is_counted:
+                    self._note_doubts(step, heard.exported)
+            if heard.is_counted:
+                self.result.summary.add(call)
+                judged.append(call)
+        self._forecaster.add(steps)
+        return judged
 
-    def _compare(self, heard: Heard, exported: Exported | None) -> Finding | None:
-        if exported is None:
-            return None
-        record = heard.record
-        answered = record.start_time + (record.time_to_first_chunk or record.duration)
-        return self._fleet.add(exported, record.start_time, answered, record.usage, record.outcome)
-
-    def _judge(self, heard: Heard, finding: Finding | None) -> Call:
-        record, excerpt, service = heard
-        series, input_cost = series_of(record), self._input_cost(record, finding)
+    def _call(self, heard: Heard, identity: Identity, finding: Finding | None) -> Call:
+        record, excerpt = heard.record, heard.excerpt
+        input_cost = self._input_cost(record, heard.exported)
         if finding is None:
-            return Call(record, series, service, input_cost, is_uncompared=_should_have_sketch(record))
-        miss = self._verdict(record.miss, finding.miss, finding.exported)
-        if not (miss and record.miss and miss.reason == record.miss.reason):
+            is_uncompared = _should_have_sketch(record)
+            if is_uncompared and record.sketch is None:
+                self.result.notes.add(_SET_HASH_KEY if self._is_exported else _LEAVE_DIAGNOSE_ON)
+            return Call(
+                record,
+                series_of(record, identity.agent),
+                heard.service,
+                input_cost,
+                is_uncompared=is_uncompared,
+            )
+        own, miss = record.miss, _in_detail(finding.miss, record.miss)
+        if not (miss and own and miss.reason == own.reason):
             excerpt = None  # it shows the change that the process found
-        record = record if miss is record.miss else record._replace(miss=miss)
-        return Call(record, series, service, input_cost, self._lineage.conversation_of(finding), excerpt)
+        record = record if miss == own else record._replace(miss=miss)
+        return Call(
+            record,
+            series_of(record, identity.agent),
+            heard.service,
+            input_cost,
+            finding.conversation,
+            excerpt,
+        )
 
-    def _verdict(self, own: Miss | None, fleet: Miss | None, exported: Exported) -> Miss | None:
-        if len(self._first_processes) < 2:
-            self._first_processes.add(exported.process)
-        miss = better_verdict(own, fleet, is_alone=len(self._first_processes) == 1)
-        if miss and miss.dialect is None and miss.reason != "first_seen":  # a span does not carry it
-            return miss._replace(dialect=exported.sketch.rules.dialect)
-        return miss
+    def _note_doubts(self, step: Step, exported: Exported) -> None:
+        longest = max([*step.offered, step.lifetime or 0])
+        if exported.prices is None:
+            self._forecaster.table_of(step).withheld = "unpriced"
+        elif step.lookup.started - self._fleet.judge.model.forgotten_until < longest:
+            self._forecaster.table_of(step).withheld = "memory"
 
-    def _step(self, call: Call, finding: Finding | None) -> Step | None:
-        """For the what-ifs, the counts must be known, and must measure the prompt that was sketched."""
-        record, usage, miss = call.record, call.record.usage, call.record.miss
-        is_known = record.outcome in CACHE_OUTCOMES or (miss is not None and miss.reason == "not_marked")
-        if finding is None or not (is_known and call.input_cost and (prices := finding.exported.prices)):
-            return None
-        if usage.multi_turn or finding.exported.sketch.history_on_server:
-            return None
-        group, conversation_id = self._group_of(call), conversation_id_of(record)
-        return Step(group, finding.lookup, usage, miss, prices, call.input_cost, conversation_id)
-
-    def _group_of(self, call: Call) -> int:
-        """A conversation may pass through several functions, so only labels part the what-ifs."""
-        row = self._summary.row_of(call.series)
-        series = Series(row.provider, row.model, row.labels)
-        if series not in self._group_numbers:
-            self._group_numbers[series] = len(self._groups)
-            self._groups.append(Group(series, call.record.code))
-        return self._group_numbers[series]
-
-    def _input_cost(self, record: CallRecord, finding: Finding | None) -> float | None:
+    def _input_cost(self, record: CallRecord, exported: Exported | None) -> float | None:
         usage, models = record.usage, (record.request_model, record.response_model)
         if not usage.input_tokens:
             return None
-        if finding and finding.exported.prices:
-            return billed_input(usage, finding.exported.prices, finding.exported.sketch.rules)
+        if exported and exported.prices:
+            return billed_input(usage, exported.prices, exported.sketch.rules) if record.cost != 0 else 0
         if record.cost is None:
             return None
         # With no sketch to give the call's own prices, the list prices give input's share of its cost.
-        rates = self._pricer.rates_of(record.provider, *models, record.server_address, record.start_time)
+        rates = _list_prices().rates_of(record.provider, *models, record.server_address, record.start_time)
         if rates is None or not (whole := rates.price(usage)[0]):
             return None
         only_input = usage._replace(output_tokens=0, web_searches=0, file_searches=0)
         return record.cost * rates.price(only_input)[0] / whole
 
-    @functools.cached_property
-    def _pricer(self) -> Pricer:
-        return Pricer()
+
+_list_prices = functools.cache(Pricer)
+
+
+def analyse(calls: Iterable[Heard]) -> Result:
+    """Of calls on this machine, all of which are at hand."""
+    analysis, in_order = Analysis(is_exported=False), sorted(calls, key=lambda heard: heard.record.start_time)
+    for start in range(0, len(in_order), CALLS_A_BATCH):
+        analysis.add(in_order[start : start + CALLS_A_BATCH])
+    return analysis.result
+
+
+def _in_detail(miss: Miss | None, own: Miss | None) -> Miss | None:
+    """A call's own process had the whole of both requests, so it may know better where they differ."""
+    if miss is None or own is None or own.reason != miss.reason or not own.location:
+        return miss
+    hint = miss.hint if "handoff" in (miss.hint, own.hint) else miss.hint or own.hint
+    return miss._replace(location=own.location, offset=own.offset, hint=hint)
+
+
+def _step(call: Call, exported: Exported, finding: Finding) -> Step | None:
+    """For the what-ifs, the counts must be known, and must measure the prompt that was sketched."""
+    record, usage, miss, sketch = call.record, call.record.usage, call.record.miss, exported.sketch
+    is_known = record.outcome in CACHE_OUTCOMES or (miss is not None and miss.reason == "not_marked")
+    if not (is_known and usage.input_tokens and sketch.ends[-1]) or call.input_cost == 0:
+        return None
+    if usage.multi_turn or sketch.history_on_server or finding.lookup.storage is WHOLE:
+        return None
+    subject = Subject(call.service.name, call.series.agent, call.series.provider, call.series.model)
+    prices = exported.prices or _USUAL_PRICES
+    billed = billed_input(usage, prices, sketch.rules)
+    return Step(subject, record, finding.lookup, finding.change, prices, billed, finding.conversation)
 
 
 def _should_have_sketch(record: CallRecord) -> bool:
-    return record.outcome in CACHE_OUTCOMES and record.operation != "create_cache"
+    is_too_short = record.miss is not None and record.miss.reason == "below_minimum"
+    return record.outcome in CACHE_OUTCOMES and record.operation != "create_cache" and not is_too_short

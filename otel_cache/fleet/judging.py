@@ -1,68 +1,86 @@
-"""Diagnoses the calls of many processes from their exported sketches."""
+"""Judges the calls of many processes together, from their sketches and with hindsight."""
 
 import heapq
 import itertools
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from otel_cache.bounded import BoundedMap
-from otel_cache.cache.model import Lookup, PastRequest
-from otel_cache.diagnosis.accountant import Accountant, OpenCall, Verdict
+from otel_cache.cache.model import Lookup
+from otel_cache.diagnosis.changes import Change
+from otel_cache.diagnosis.habits import Caller, Habits
+from otel_cache.diagnosis.judge import Judge, OpenCall
+from otel_cache.fleet.roster import Identity
 from otel_cache.records.miss import Miss
-from otel_cache.records.usage import Outcome, Usage
+from otel_cache.records.record import CallRecord
+from otel_cache.report.calls import conversation_id_of
 from otel_cache.sketch.export import Exported
 
-BUDGET = 200_000_000  # bytes: the latest 20,000 or so agent turns
+BUDGET = 1_000_000_000  # bytes: the latest 100,000 or so requests
 _MOST_OPEN_CALLS = 10_000  # beyond this, the one that is answered first is taken to be answered
-MOST_PROCESSES = 100_000  # whose sequences are followed
+_MOST_FAMILIES, _MOST_REQUESTS = 10_000, 200_000
+
+
+class Sketched(NamedTuple):
+    record: CallRecord
+    exported: Exported
+    identity: Identity
 
 
 class Finding(NamedTuple):
-    exported: Exported
     miss: Miss | None
     lookup: Lookup  # what the cache held for it
-    relative: PastRequest | None = None  # the request against which the miss names a change
+    change: Change | None
+    conversation: int  # holds through a changed system prompt, a trimmed history or a handoff
+
+
+def callers_of(calls: Sequence[Sketched], habits: Habits | None = None) -> list[Caller]:
+    """Each knows what the whole batch shows of its agent."""
+    habits, callers = habits or Habits(_MOST_FAMILIES, _MOST_REQUESTS), []
+    for record, exported, (family, agent, stays_in_use) in calls:
+        habit, neighbours = habits.note(exported.sketch, family)
+        callers.append(Caller(agent, conversation_id_of(record), habit, stays_in_use, neighbours))
+    return callers
 
 
 class Fleet:
-    def __init__(self, budget: int = BUDGET) -> None:
-        self._accountant = Accountant(budget)
-        self._unanswered: list[tuple[float, int, OpenCall, Verdict]] = []  # a heap
+    def __init__(self, budget: int = BUDGET, *, sees_all: bool) -> None:
+        self.judge, self._habits = Judge(budget, sees_all=sees_all), Habits(_MOST_FAMILIES, _MOST_REQUESTS)
+        self._unanswered: list[tuple[float, int, OpenCall]] = []  # a heap
         self._order = itertools.count()
-        # The lowest and the highest sequence number of each process.
-        self._sequences: BoundedMap[int, tuple[int, int]] = BoundedMap(MOST_PROCESSES)
-        self._seen = self._made = 0
+        self._conversations: BoundedMap[tuple[float, int], int] = BoundedMap(_MOST_REQUESTS)  # by request
 
-    @property
-    def share_seen(self) -> float | None:
-        """Of the calls that each process made between the first and the last one that we got from it."""
-        return min(1.0, self._seen / self._made) if self._made else None
+    def add(self, calls: Sequence[Sketched]) -> Iterator[Finding]:
+        """Best in the order that they began."""
+        return map(self._add, calls, callers_of(calls, self._habits))
 
-    def add(
-        self, exported: Exported, started: float, answered: float, usage: Usage, outcome: Outcome
-    ) -> Finding:
-        """Best in the order of `started`. `answered` is when the response began, on the same clock."""
-        self._count(exported)
-        if outcome == "replay":
-            return Finding(exported, None, self._accountant.model.look_up(exported.sketch, started))
-        unanswered = self._unanswered
+    def _add(self, sketched: Sketched, caller: Caller) -> Finding:
+        (record, exported, _), judge, unanswered = sketched, self.judge, self._unanswered
+        started = record.start_time
         while unanswered and (unanswered[0][0] <= started or len(unanswered) > _MOST_OPEN_CALLS):
-            self._accountant.close(*heapq.heappop(unanswered)[2:])
-        call = self._accountant.open(exported.sketch, started)
-        call.answered = answered
-        verdict = self._accountant.judge(call, usage, outcome, exported.prices)
-        heapq.heappush(unanswered, (answered, next(self._order), call, verdict))
-        miss = verdict.miss
-        if miss and miss.reason in ("unexplained", "concurrent") and _follows_a_later_call(call):
-            miss = None
-        return Finding(exported, miss, call.lookup, verdict.change.earlier if verdict.change else None)
+            judge.close(heapq.heappop(unanswered)[2], was_processed=True)
+        call = judge.open(exported.sketch, caller, started)
+        finding = Finding(None, call.lookup, call.change, self._conversation_of(call))
+        if record.outcome == "replay":
+            judge.close(call, was_processed=False)
+            return finding
+        call.answered = started + (record.time_to_first_chunk or record.duration)
+        miss = judge.judge(call, record.usage, record.outcome, exported.prices)
+        heapq.heappush(unanswered, (call.answered, next(self._order), call))
+        is_unfounded = miss and miss.reason in ("unexplained", "concurrent") and _follows_a_later_call(call)
+        return finding if miss is None or is_unfounded else finding._replace(miss=miss)
 
-    def _count(self, exported: Exported) -> None:
-        sequence = exported.sequence
-        low, high = self._sequences.get(exported.process, (sequence, sequence - 1))
-        wider = min(low, sequence), max(high, sequence)
-        self._sequences.put(exported.process, wider)
-        self._seen += 1
-        self._made += wider[1] - wider[0] - (high - low)
+    def _conversation_of(self, call: OpenCall) -> int:
+        """A conversation is numbered by its first request."""
+        lookup, sketch, earlier = call.lookup, call.lookup.sketch, None
+        if call.change and call.change.continues:
+            earlier = call.change.earlier
+        elif sketch.head < lookup.shared < sketch.length and (lookup.extends or sketch.last_answer):
+            earlier = lookup.sharer
+        own = (lookup.started, sketch.chain[-1])
+        number = self._conversations.get((earlier.started, earlier.sketch.chain[-1])) if earlier else None
+        self._conversations.put(own, number := hash(own) if number is None else number)
+        return number
 
 
 def _follows_a_later_call(call: OpenCall) -> bool:

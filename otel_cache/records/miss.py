@@ -20,9 +20,12 @@ Reason = Literal[
     "history_unread",
     "unexplained",
 ]
-Hint = Literal["timestamp", "random_id", "reordered", "constant_after", "appended"]
+Hint = Literal["timestamp", "random_id", "reordered", "constant_after", "appended", "handoff"]
 
-SERVER_EDITS = "context_management"  # the location of edits that the response reported
+# Locations that are no place in the prompt.
+SERVER_EDITS = "context_management"  # edits that the response reported
+UPSTREAM = "provider"  # the seller that a router chose
+NEW_CACHE = "cachedContent"  # an explicit cache that was made again
 
 # The application changed something that it had sent before.
 PREFIX_CHANGES: frozenset[Reason] = frozenset(
@@ -50,3 +53,4 @@ class Miss(NamedTuple):
     also: tuple[Reason, ...] = ()  # the reasons that would remain after this one was fixed
     idle_seconds: float | None = None  # for `expired`
     dialect: str | None = None  # how the provider spells its cache options, for the advice
+    lifetime: float | None = None  # the longest that the call asked for, in seconds, for the advice

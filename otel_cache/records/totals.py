@@ -31,7 +31,7 @@ class Totals:
     _knows_savings: bool = False
     _unbilled: int = 0  # calls that succeeded with no usage, so that their cost is unknown
     _rated_read: int = 0
-    _rated_input: int = 0
+    rated_input: int = 0
 
     def add(self, record: CallRecord) -> None:
         self.cost_missing.update(record.cost_missing)
@@ -59,7 +59,7 @@ class Totals:
         if is_rated and (uncached := usage.uncached) is not None:
             self.uncached += uncached
             self._rated_read += usage.cache_read or 0
-            self._rated_input += (usage.cache_read or 0) + (usage.cache_write or 0) + uncached
+            self.rated_input += (usage.cache_read or 0) + (usage.cache_write or 0) + uncached
         self._knows_savings |= is_rated and record.savings is not None
         if miss := record.miss:
             self.reasons[miss.reason] += 1
@@ -85,7 +85,7 @@ class Totals:
     @property
     def hit_rate(self) -> float | None:
         """The share of input tokens read from the cache, as `otel_cache.input_tokens` gives it."""
-        return self._rated_read / self._rated_input if self._rated_input else None
+        return self._rated_read / self.rated_input if self.rated_input else None
 
     @property
     def call_hit_rate(self) -> float | None:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import PureWindowsPath
 from typing import Any, NamedTuple
 
 from otel_cache.report.calls import Series
@@ -78,7 +77,7 @@ def _series(row: Document, *, by_function: bool) -> Series:
     provider, model = (None if row[key] is None else str(row[key]) for key in ("provider", "model"))
     labels = None if row["labels"] is None else tuple(sorted(row["labels"].items()))
     if by_function and labels == () and (code := row["code"]):
-        return Series(provider, model, (), str(code["function"]), PureWindowsPath(code["file"]).name)
+        return Series(provider, model, (), str(code["function"]))
     return Series(provider, model, labels)
 
 

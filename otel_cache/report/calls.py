@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from otel_cache.records.record import CONVERSATION_ID, CallRecord, LabelValue
 from otel_cache.records.usage import CACHE_OUTCOMES
+from otel_cache.sketch.export import Exported
 
 LONGEST_TEXT = 200  # characters of a label or a model's name
 
@@ -25,17 +26,17 @@ class Heard(NamedTuple):
     record: CallRecord
     excerpt: str | None = None  # prompt text, for the terminal alone
     service: Service = NO_SERVICE
+    exported: Exported | None = None  # its sketch, once that has been read
+    is_counted: bool = True  # otherwise it only warms the cache for the calls that are
 
 
 class Series(NamedTuple):
-    """A model with one set of labels. None stands for all that came after a limit."""
+    """An agent's calls to one model, with one set of labels. None stands for all that came after a limit."""
 
     provider: str | None
     model: str | None
     labels: tuple[tuple[str, LabelValue], ...] | None
-    # Calls with no labels are told apart by the function that made them.
-    function: str | None = None
-    file: str | None = None
+    agent: str | None = None
 
 
 def short_labels(labels: Mapping[str, LabelValue]) -> dict[str, LabelValue]:
@@ -45,11 +46,9 @@ def short_labels(labels: Mapping[str, LabelValue]) -> dict[str, LabelValue]:
     }
 
 
-def series_of(record: CallRecord) -> Series:
+def series_of(record: CallRecord, agent: str | None) -> Series:
     model = (record.request_model or record.response_model or "")[:LONGEST_TEXT] or None
-    if record.labels or record.code is None:
-        return Series(record.provider, model, tuple(sorted(short_labels(record.labels).items())))
-    return Series(record.provider, model, (), record.code.function, record.code.file)
+    return Series(record.provider, model, tuple(sorted(short_labels(record.labels).items())), agent)
 
 
 def conversation_id_of(record: CallRecord) -> str | None:

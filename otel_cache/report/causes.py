@@ -28,6 +28,7 @@ class Cause:
     fix: str
     began: float  # seconds since the epoch
     service: Service  # in which it began
+    agent: str | None
     last_seen: float = 0
     calls: int = 0
     lost_tokens: int | None = None
@@ -78,21 +79,23 @@ class Causes:
         if miss is None or miss.reason == "first_seen":
             return
         place = miss.location
-        if place and miss.reason in _MOVING_REASONS:
+        if place and miss.reason in _MOVING_REASONS | {"tools_changed"}:
             place = place.partition("[")[0]
-        function = record.code and (record.code.function, record.code.file)
+        agent = call.series.agent
         key: tuple[object, ...] = (
             miss.reason,
-            miss.hint,
+            None if miss.hint == "constant_after" else miss.hint,  # which shows only in some of the calls
             place,
             record.provider,
             call.service.name,
-            function,
+            agent,
         )
         if key not in self._causes and len(self._causes) >= MOST_CAUSES:
-            key = (miss.reason, miss.hint)
+            key, agent = (miss.reason, miss.hint), None
         if key not in self._causes:
-            self._causes[key] = Cause(miss, advice.usual_fix(miss), record.start_time, call.service)
+            self._causes[key] = Cause(
+                miss, advice.usual_fix(miss, record.framework), record.start_time, call.service, agent
+            )
         self._causes[key].add(miss, call)
 
     def ranked(self) -> list[Cause]:

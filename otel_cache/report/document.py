@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from otel_cache.advice.results import WhatIf
+from otel_cache.advice.results import Subject, WhatIf
 from otel_cache.records.record import CodeLocation
 from otel_cache.report import words
 from otel_cache.report.baseline import FORMAT_VERSION, Comparison, Figures
@@ -33,7 +33,7 @@ def as_document(report: Report) -> Json:
         ],
         "model_error": report.forecast.model_error,
         "anchored_share": report.forecast.anchored_share,
-        "what_if": [_what_if(what_if, report) for what_if in report.forecast.what_ifs],
+        "what_if": [_what_if(what_if) for what_if in report.forecast.what_ifs],
         "notes": [*words.limits(report), *report.notes],
     }
 
@@ -41,10 +41,7 @@ def as_document(report: Report) -> Json:
 def comparison_document(comparison: Comparison) -> Json:
     return {
         "total": _sides(comparison.before, comparison.after),
-        "series": [
-            _series(row.series) | {"function": row.series.function} | _sides(row.before, row.after)
-            for row in comparison.rows
-        ],
+        "series": [_series(row.series) | _sides(row.before, row.after) for row in comparison.rows],
         "reasons": {
             reason: {"before": was, "after": now} for reason, (was, now) in comparison.reasons.items()
         },
@@ -65,7 +62,7 @@ def _code(code: CodeLocation | None) -> Json | None:
 
 def _series(series: Series) -> Json:
     labels = None if series.labels is None else dict(series.labels)
-    return {"provider": series.provider, "model": series.model, "labels": labels}
+    return {"provider": series.provider, "model": series.model, "agent": series.agent, "labels": labels}
 
 
 def _tally(tally: Tally) -> Json:
@@ -100,6 +97,7 @@ def _call(number: int, call: Call) -> Json:
 def _cause(cause: Cause) -> Json:
     return {
         **cause.first._asdict(),
+        "agent": cause.agent,
         "calls": cause.calls,
         "lost_tokens": cause.lost_tokens,
         "lost_cost": cause.lost_cost,
@@ -115,17 +113,21 @@ def _cause(cause: Cause) -> Json:
     }
 
 
-def _what_if(what_if: WhatIf, report: Report) -> Json:
-    series, code = (Series(None, None, None), None) if what_if.group is None else report.groups[what_if.group]
+def _what_if(what_if: WhatIf) -> Json:
+    edit, (service, agent, provider, model) = what_if.edit, what_if.subject or Subject()
+    optional = {"locations": list(edit.locations), "ttl": edit.ttl, "pings": edit.pings, "turns": edit.turns}
     return {
-        "change": what_if.change,
-        **_series(series),
-        "code": _code(code),
+        "change": edit.change,
+        **_series(Series(provider, model, what_if.labels if what_if.subject else None, agent)),
+        "models": list(what_if.models or filter(None, [model])),
+        "service_name": service,
+        "code": _code(what_if.code),
         "saving": what_if.saving,
         "recommended": what_if.recommended,
         "in_all": what_if.in_all,
-        "how": what_if.how,
+        "instead_of": list(what_if.instead_of),
+        "how": edit.how,
         "why_not": what_if.why_not,
-        **({"locations": list(what_if.locations)} if what_if.locations else {}),
-        **({"pings": what_if.pings} if what_if.pings else {}),
+        "withheld": what_if.withheld,
+        **{name: value for name, value in optional.items() if value},
     }

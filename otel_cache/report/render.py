@@ -187,30 +187,34 @@ def _changes(report: Report, page: Page) -> None:
         return
     _heading("What each change would have saved", page)
     for rank, change in enumerate(recommended[:_MOST_CHANGES], 1):
-        page.paragraph(_change(change, report), "bold green", f" {rank}. ")
-        if change.group is not None and (code := report.groups[change.group].code):
-            page.paragraph(words.code_name(code), "cyan", "    ")
-        page.paragraph(change.how, lead="    ")
+        page.paragraph(_change(change), "bold green", f" {rank}. ")
+        if change.code:
+            page.paragraph(words.code_name(change.code), "cyan", "    ")
+        page.paragraph(change.edit.how, lead="    ")
     if hidden := recommended[_MOST_CHANGES:]:
         page.paragraph(f"and {plural(len(hidden), 'smaller change')}", "dim", " ")
     if others:
         page.paragraph("Not recommended:", "dim", " ")
     for change in others[:_MOST_CHANGES]:
-        page.paragraph(_change(change, report), "dim", "  - ")
+        page.paragraph(_change(change), "dim", "  - ")
+        if change.withheld:
+            page.paragraph(change.edit.how, "dim", "    ")
     if hidden := others[_MOST_CHANGES:]:
         page.paragraph(f"and {len(hidden):,} more", "dim", "    ")
     page.paragraph(words.accuracy(forecast), "dim")
     page.paragraph(words.conclusion(forecast), "bold")
 
 
-def _change(change: WhatIf, report: Report) -> str:
-    effect = (
-        f"saves {dollars(change.saving)}" if change.saving >= 0 else f"costs {dollars(-change.saving)} more"
-    )
+def _change(change: WhatIf) -> str:
+    saving = change.saving
+    if saving is None:
+        effect = "has an unknown saving"
+    else:
+        effect = f"saves {dollars(saving)}" if saving >= 0 else f"costs {dollars(-saving)} more"
     if change.in_all and not change.recommended:
         effect = f"alone {effect}"
-    where = "" if change.group is None else f" in {words.series_name(report.groups[change.group].series)}"
-    return f"{change.change} {effect}{where}" + (f", but {change.why_not}" if change.why_not else "")
+    why_not = f", but {change.why_not}" if change.why_not else ""
+    return f"{change.edit.change} {effect} in {words.subject_name(change)}{why_not}"
 
 
 def _before_and_after(comparison: Comparison, page: Page) -> None:

@@ -1,9 +1,7 @@
 """The phrases that the text report and the page share."""
 
-from pathlib import PureWindowsPath
-
 from otel_cache.advice import fixes as advice
-from otel_cache.advice.results import Forecast
+from otel_cache.advice.results import Forecast, Subject, WhatIf
 from otel_cache.records.record import CodeLocation
 from otel_cache.records.usage import Outcome
 from otel_cache.report.baseline import Figures
@@ -29,14 +27,18 @@ def row_name(series: Series) -> str:
     """What tells the row from the others of its model."""
     if series.labels is None:
         return "other labels"
-    if series.function and series.file:
-        script = PureWindowsPath(series.file).stem  # it splits at either slash
-        return series.function.replace("__main__", script, 1)
-    return " ".join(f"{name}={value}" for name, value in series.labels)
+    is_named = any(value == series.agent for _, value in series.labels)
+    labels = [f"{name}={value}" for name, value in series.labels]
+    return " ".join(labels if is_named or not series.agent else [series.agent, *labels])
 
 
 def series_name(series: Series) -> str:
     return f"{model_name(series)} {row_name(series)}".rstrip()
+
+
+def subject_name(change: WhatIf) -> str:
+    _, agent, provider, model = change.subject or Subject()
+    return series_name(Series(provider or "", model or ", ".join(change.models), change.labels, agent))
 
 
 def code_name(code: CodeLocation) -> str:
@@ -125,7 +127,7 @@ def cause_loss(cause: Cause) -> str:
 
 
 def cause_rows(cause: Cause) -> str:
-    names = dict.fromkeys(series_name(series._replace(function=None)) for series in cause.series)
+    names = dict.fromkeys(series_name(series) for series in cause.series)
     return "; ".join(names) + ("; and more" if cause.has_other_series else "")
 
 
@@ -139,9 +141,13 @@ def cause_beginning(cause: Cause) -> str:
 def accuracy(forecast: Forecast) -> str:
     text = (
         f"The savings come from a replay of {plural(forecast.calls, 'call')}, whose input was billed"
-        f" {dollars(forecast.billed)}. With nothing changed, the replay is off by {forecast.model_error:+.1%}"
-        " (model_error). No saving within that error is recommended."
+        f" {dollars(forecast.billed)}."
     )
+    if forecast.model_error is not None:
+        text += (
+            f" With nothing changed, the model's bill is off by {forecast.model_error:+.1%} (model_error)."
+            " A saving can be off by more."
+        )
     if forecast.anchored_share:
         text += (
             f" Misses that the model cannot explain are {percent(forecast.anchored_share)} of that bill,"
@@ -162,6 +168,7 @@ def compared(figures: Figures | None) -> tuple[str, ...]:
 
 def conclusion(forecast: Forecast) -> str:
     if not forecast.avoidable:
-        return "No change is recommended."
+        every = [each.edit.how for each in forecast.what_ifs if each.subject is None]
+        return every[0] if every else "No change is recommended."
     saving, share = dollars(forecast.avoidable), percent(forecast.avoidable / forecast.billed)
     return f"Together, the recommended changes save {saving}, or {share} of input cost."

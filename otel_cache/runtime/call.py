@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from opentelemetry.context import Context
 
 from otel_cache.catalog import providers
-from otel_cache.diagnosis.live import NO_DIAGNOSIS, Attempt
+from otel_cache.diagnosis.live import NO_DIAGNOSIS, Attempt, ShortAttempt
 from otel_cache.faults import Guard, warn_once
 from otel_cache.records.exchange import Exchange, Request
 from otel_cache.runtime.caller import Caller
@@ -41,7 +41,7 @@ class Call:
     has_broken_off = False  # its answer began, and an exception came before any usage
     is_relayed = False  # a gateway in this process passed it on, and the gateway's calls count instead
     _span: CallSpan | None = None
-    _attempt: Attempt | None = None
+    _attempt: Attempt | ShortAttempt | None = None
     _first_chunk: float | None = None
     _has_headers = False
 
@@ -69,7 +69,11 @@ class Call:
             if runtime.settings.diagnose or caller.is_captured:
                 show_text = any(listener.show_text for listener in caller.listeners)
                 self._attempt = runtime.diagnoser.begin(
-                    request, self.exchange, time.monotonic(), show_text=show_text
+                    request,
+                    self.exchange,
+                    time.monotonic(),
+                    is_listened_to=bool(caller.listeners),
+                    show_text=show_text,
                 )
         if runtime.sinks is not None:
             with _STARTING, PROCESS.fork_gate:

@@ -2,11 +2,13 @@
 
 import json
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import msgspec
 from xxhash import xxh3_64_intdigest, xxh32_intdigest
 
+from otel_cache.sketch.samples import sample_sentences
 from otel_cache.sketch.sketch import ANSWER, CALL, INPUT, INSTRUCTION, REASONING, RESULT, TOOL
 from otel_cache.sketch.volatile import Masked, mask
 from otel_cache.wire import prompts
@@ -22,7 +24,7 @@ _NESTING_KEYS = frozenset(prompts.NESTING_KEYS)
 
 class Block(NamedTuple):
     exact: int
-    content: int  # a hash that ignores call ids, and in a tool the order of keys and lists
+    content: int  # a hash that ignores call ids and files' names, and in a tool the order of keys and lists
     size: int  # roughly in characters of English
     kind: int
     marker: tuple[str, Any] | None = None  # its key and its `ttl`
@@ -31,21 +33,19 @@ class Block(NamedTuple):
     name: int = 0  # a hash of a tool's name
     masked: Masked | None = None  # of a tool that holds a time or an id
     is_cited: bool = False
+    sentences: Sequence[int] = ()  # a sample
 
 
 Parsed = list[tuple[Block, str]]  # each block with its text, or its JSON
 
 
 def serialise(value: object) -> bytes:
+    """As MessagePack, which copies text where JSON has to escape it."""
     try:
-        return msgspec.json.encode(value, enc_hook=_plain_value)
-    except (
-        TypeError,
-        ValueError,
-        OverflowError,
-    ):  # a lone surrogate, a huge integer, or a key that is no string
+        return _ENCODER.encode(value)
+    except (ValueError, OverflowError):  # a lone surrogate, or a huge integer
         text = json.dumps(value, default=_plain_value, skipkeys=True, ensure_ascii=False)
-        return text.encode(errors="replace")
+        return _ENCODER.encode(json.loads(text.encode(errors="replace"), parse_int=float))
 
 
 def _plain_value(value: object) -> object:
@@ -56,8 +56,11 @@ def _plain_value(value: object) -> object:
     return type(value).__name__  # never iterated: the SDK may still need it
 
 
+_ENCODER = msgspec.msgpack.Encoder(enc_hook=_plain_value)
+
+
 def parse_tool(data: bytes) -> Parsed:
-    tool = msgspec.json.decode(data)
+    tool = msgspec.msgpack.decode(data)
     if mapping(tool).get("defer_loading") or mapping(mapping(tool).get("function")).get("defer_loading"):
         return []  # it is in the request, but not in the prompt
     marker = _take_marker(_nested(tool))
@@ -77,11 +80,11 @@ def tool_name(tool: object) -> str:
 
 
 def parse_system(data: bytes) -> Parsed:
-    return _parse_block(msgspec.json.decode(data), INSTRUCTION)
+    return _parse_block(msgspec.msgpack.decode(data), INSTRUCTION)
 
 
 def parse_message(data: bytes, content_key: str) -> Parsed:
-    message = msgspec.json.decode(data)
+    message = msgspec.msgpack.decode(data)
     if not isinstance(message, dict):
         return _parse_block(message, INPUT)
     kind = _kind_of_message(message.pop("role", None), str(message.get("type", "message")))
@@ -112,7 +115,8 @@ def _parse_block(block: Any, kind: int) -> Parsed:
     if (text := _text_of(block)) is not None:
         encoded = text.encode()
         exact = xxh3_64_intdigest(encoded, kind)
-        return [(Block(exact, exact, _BLOCK_OVERHEAD + len(encoded), kind, marker), text)]
+        size, sentences = _BLOCK_OVERHEAD + len(encoded), sample_sentences(encoded)
+        return [(Block(exact, exact, size, kind, marker, sentences=sentences), text)]
     if not block:
         return _bare(marker)
     names, inner_names = _names(block), set()
@@ -123,9 +127,13 @@ def _parse_block(block: Any, kind: int) -> Parsed:
             part["content"] = text
     kind, data = _kind_of_block(names, kind), msgspec.json.encode(block)
     exact = content = xxh3_64_intdigest(data, kind)
-    if [part.pop(key) for part in parts for key in prompts.ID_KEYS if key in part]:
-        content = xxh3_64_intdigest(msgspec.json.encode(block), kind)
     size, is_opaque = len(data), not prompts.MEDIA_NAMES.isdisjoint(inner_names)
+    labels = [part.pop(key) for part in parts for key in prompts.ID_KEYS if key in part]
+    if is_opaque:
+        files = [block, *[inner for inner in block.values() if isinstance(inner, dict)]]
+        labels += [file.pop(key) for file in files for key in prompts.FILE_NAME_KEYS if key in file]
+    if labels:
+        content = xxh3_64_intdigest(msgspec.json.encode(block), kind)
     if is_opaque:
         size = _OPAQUE_SIZE
     elif kind != RESULT and (sealed := size - len(_SEALED.sub(b"", data))) > _OPAQUE_SIZE:
@@ -134,9 +142,9 @@ def _parse_block(block: Any, kind: int) -> Parsed:
     is_cited = not prompts.CITABLE_NAMES.isdisjoint(inner_names) and any(
         map(prompts.asks_for_citations, parts)
     )
-    return [
-        (Block(exact, content, size, kind, marker, is_opaque, has_image, is_cited=is_cited), data.decode())
-    ]
+    sentences = () if is_opaque else sample_sentences(data)
+    parsed = Block(exact, content, size, kind, marker, is_opaque, has_image, 0, None, is_cited, sentences)
+    return [(parsed, data.decode())]
 
 
 def _names(block: Any) -> set[str]:

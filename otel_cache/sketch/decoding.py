@@ -1,21 +1,26 @@
-"""Reads the stored form of a sketch, which `export` writes."""
+"""Reads the stored form of a sketch, of any version."""
 
-import binascii
 import functools
 import sys
 from array import array
 from itertools import accumulate
-from operator import index
-from typing import Any, get_args
+from typing import get_args
 
 import msgspec
+from msgspec.structs import replace
 
 from otel_cache.billing.input_prices import InputPrices
-from otel_cache.catalog.cache_rules import DIALECTS, MESSAGES, CacheRules, Storage
-from otel_cache.sketch.export import LONGEST, PICO, RULES_EXPORTED, SMALLEST_STEP, VERSION, Exported
+from otel_cache.catalog.cache_rules import DIALECTS, CacheRules, Storage
+from otel_cache.sketch import version_1
+from otel_cache.sketch.export import Exported
+from otel_cache.sketch.samples import Sample
 from otel_cache.sketch.sketch import Marker, Param, Sketch, previous_turn_end
+from otel_cache.sketch.stored_form import PICO, RULES, VERSION, Head, Part, StoredSketch, Text
 from otel_cache.sketch.texts import TextDigest
 from otel_cache.sketch.volatile import Masked, Volatile
+
+_VERSION_2 = msgspec.json.Decoder(StoredSketch).decode
+_READERS = {"1": version_1.upgraded, "2": _VERSION_2}
 
 
 class SketchError(ValueError):
@@ -27,147 +32,116 @@ class NewerSketchError(SketchError):
 
 
 def decode(text: str) -> Exported:
-    version, _, payload = text[:LONGEST].partition(":")
-    if version.isascii() and version.isdigit() and int(version) > VERSION:
+    version, _, payload = text.partition(":")
+    if len(version) < 9 and version.isascii() and version.isdigit() and int(version) > VERSION:
         raise NewerSketchError(
-            f"A sketch has version {version[:9]}, and this release reads up to version {VERSION}. "
+            f"A sketch has version {version}, and this release reads up to version {VERSION}. "
             "Upgrade otel_cache."
         )
     try:
-        if version != str(VERSION):
-            raise ValueError(version)
-        (process, sequence), prices, *fields = msgspec.json.decode(payload)
-        prices = None if prices is None else InputPrices(*[price / PICO for price in prices])
-        return Exported(_checked(_sketch_from(*fields)), index(process), index(sequence), prices)
+        stored = _READERS[version](payload)
+        return Exported(
+            _sketch(stored), stored.process, stored.sequence, stored.prices and _prices(stored.prices)
+        )
     except (
-        msgspec.DecodeError,
+        msgspec.MsgspecError,
         ValueError,
         TypeError,
-        AttributeError,
         LookupError,
         ArithmeticError,
+        RecursionError,
     ) as error:
         raise SketchError(
             "A sketch is damaged. An attribute limit under 2,048 characters may have cut it."
         ) from error
 
 
-def _sketch_from(*fields: Any) -> Sketch:
-    rules, params, markers, options, places, kinds, sizes, steps, gaps, paths, messages_path, *rest = fields
-    owners, volatile_tools, packed, texts = rest
-    (lifetime, on_server, cleared), (tool_count, head, last_opaque, first_image) = options, places
-    hashes, kinds = _unpack(packed), kinds.encode()
-    (host, account, model, tool_names, tool_contents), values = hashes[:5], hashes[5:]
-    masked, length = values[len(params) :], len(kinds)
-    return Sketch(
-        _rules_from(*rules),
-        host,
-        account,
-        model,
-        tuple(
-            [Param(str(name), int(part), value) for (name, part), value in zip(params, values, strict=False)]
-        ),
-        tuple([Marker(int(at), _seconds(ttl), bool(is_implicit)) for at, ttl, is_implicit in markers]),
-        _seconds(lifetime),
-        length,
-        previous_turn_end(kinds),
-        kinds,
-        values[-2 * length : -length],
-        values[-length:],
-        array("Q", accumulate(sizes, initial=0)),
-        array("I", accumulate(steps, initial=0)),
-        {index(block): _text_from(msgspec.json.encode(text)) for block, *text in texts},
-        {block: Masked(*masked[2 * n : 2 * n + 2]) for n, block in enumerate(volatile_tools)},
-        index(tool_count),
-        index(head),
-        tool_names,
-        tool_contents,
-        _ungroup_paths(msgspec.json.encode(paths)),
-        sys.intern(messages_path),
-        array("I", accumulate(owners)),
-        index(last_opaque),
-        index(first_image),
-        bool(on_server),
-        index(cleared),
-        _set_bits(gaps),
-    )
-
-
-def _checked(sketch: Sketch) -> Sketch:
-    length, positions = len(sketch.kinds), [marker.position for marker in sketch.markers]
-    lengths = {
-        len(sketch.chain),
-        len(sketch.ends) - 1,
-        len(sketch.steps) - 1,
-        len(sketch.head_paths) + len(sketch.owners),
-    }
-    is_sound = (
-        lengths == {length} != {0}
-        and 0 <= sketch.tool_count <= sketch.head == len(sketch.head_paths)
-        and 0 <= sketch.first_image <= length
-        and positions == sorted(positions)
-        and all(0 < position <= length for position in [*positions, *[block + 1 for block in sketch.texts]])
-        and all(0 <= param.part <= MESSAGES for param in sketch.params)
-    )
-    if not is_sound:
+def _sketch(stored: StoredSketch) -> Sketch:
+    sketch, messages = _extended(_head(bytes(stored.head)), stored.messages), stored.messages
+    sketch.host, sketch.account, sketch.model, *values = _hashes(stored.keys)
+    sketch.rules, sketch.lifetime = _rules(*stored.rules.items()), stored.lifetime
+    sketch.params = tuple([Param(*param, value) for param, value in zip(stored.params, values, strict=True)])
+    sketch.markers = tuple(map(Marker._make, stored.markers))
+    sketch.last_answer = previous_turn_end(sketch.kinds)
+    sketch.messages_sample = Sample(sum(messages.sizes), _hashes(messages.sentences))
+    sketch.messages_path, sketch.owners = sys.intern(messages.path), array("Q", accumulate(messages.owners))
+    sketch.last_opaque, sketch.first_image = stored.last_opaque, stored.first_image
+    sketch.history_on_server, sketch.needs_output = stored.history_on_server, stored.needs_output
+    sketch.cleared_tokens, sketch.upstream = stored.cleared_tokens, int.from_bytes(stored.upstream)
+    positions = [1, *[marker[0] for marker in stored.markers], sketch.length]
+    if positions != sorted(positions) or sketch.first_image > sketch.length:
+        raise ValueError("a place lies outside it")
+    if len(sketch.owners) != len(messages.kinds):
         raise ValueError("its parts disagree")
     return sketch
 
 
-def _seconds(value: Any) -> float | None:
-    return None if value is None else float(value)
-
-
-def _unpack(packed: str) -> "array[int]":
-    """A hash is only ever compared with others, so the order of its four bytes does not matter."""
-    return array("I", binascii.a2b_base64(packed))
-
-
-@functools.lru_cache(maxsize=256)
-def _set_bits(hexadecimal: str) -> frozenset[int]:
-    bits = int(hexadecimal, 16)
-    return frozenset(n for n in range(bits.bit_length()) if bits >> n & 1)
-
-
-@functools.lru_cache(maxsize=256)
-def _rules_from(storage: Any, dialect: str, *numbers: Any) -> CacheRules:
-    defaults = CacheRules()[2:RULES_EXPORTED]
-    for number, default in zip(numbers, defaults, strict=True):
-        if not (isinstance(number, int) and number >= 0) and (number, default) != (None, None):
-            raise ValueError("not a rule")
-    if storage not in get_args(Storage):
-        raise ValueError("not a rule")
-    return CacheRules(storage, dialect if dialect in DIALECTS else "plain", *numbers)
-
-
-@functools.lru_cache(maxsize=256)
-def _ungroup_paths(groups: bytes) -> tuple[str, ...]:
-    return tuple(
+@functools.lru_cache(maxsize=1024)
+def _head(data: bytes) -> Sketch:
+    head = msgspec.json.decode(data, type=Head)
+    sketch = _extended(Sketch(steps=(0,)), head)
+    sketch.tool_count, sketch.head = head.tools, sketch.length
+    sketch.head_paths = [
         f"{stem}[{number}]" if numbers else str(stem)
-        for stem, *numbers in msgspec.json.decode(groups)
-        for number in numbers or [None]
+        for stem, *numbers in head.paths
+        for number in numbers or [0]
+    ]
+    if not head.tools <= sketch.length == len(sketch.head_paths):
+        raise ValueError("its parts disagree")
+    sketch.tool_names, sketch.tool_contents = _hashes(head.tool_sets) if head.tools else (0, 0)
+    sketch.volatile_tools = {block: Masked(*_hashes(hashes)) for block, hashes in head.volatile_tools}
+    sketch.system_sample = Sample(sketch.system_size, _hashes(head.sentences))
+    return sketch
+
+
+def _extended(before: Sketch, part: Part) -> Sketch:
+    start, count, kinds = before.length, len(part.sizes), part.kinds.encode()
+    chain, contents, steps = _hashes(part.chain), _hashes(part.contents), part.steps or [1] * count
+    blocks = [*part.gaps, *[text.block for text in part.texts]]
+    if not count == len(kinds) == len(chain) == len(contents) == len(steps) > max(blocks, default=-1):
+        raise ValueError("its parts disagree")
+    return replace(
+        before,
+        length=start + count,
+        kinds=before.kinds + kinds,
+        chain=array("I", before.chain) + chain,
+        contents=array("I", before.contents) + contents,
+        ends=array("Q", [*before.ends[:-1], *accumulate(part.sizes, initial=before.ends[-1])]),
+        steps=array("Q", [*before.steps[:-1], *accumulate(steps, initial=before.steps[-1])]),
+        gaps=before.gaps.union([start + block for block in part.gaps]) if part.gaps else before.gaps,
+        texts={**before.texts, **{start + text.block: _digest(text) for text in part.texts}},
     )
+
+
+def _digest(text: Text) -> TextDigest:
+    hashes, count = _hashes(text.hashes), text.length // text.step
+    forward, backward, rest = (
+        hashes[1 : 1 + count],
+        hashes[1 + count : 1 + 2 * count],
+        hashes[1 + 2 * count :],
+    )
+    volatiles = [Volatile(*found, rest[n]) for n, found in enumerate(text.volatiles)]
+    edges = tuple(rest[len(volatiles) :])
+    return TextDigest(text.length, text.step, forward, backward, volatiles, hashes[0], edges)
+
+
+def _hashes(packed: bytes) -> "array[int]":
+    """A hash is only ever compared with others, so the order of its four bytes does not matter."""
+    return array("I", packed)
 
 
 @functools.lru_cache(maxsize=256)
-def _text_from(fields: bytes) -> TextDigest:
-    length, step, lengths, volatiles, packed = msgspec.json.decode(fields)
-    hashes = _unpack(packed)
-    masked = hashes.pop(0)
-    count = index(length) // index(step)
-    sentences, values = hashes[2 * count :], hashes[2 * count + len(lengths) :]
-    if step < SMALLEST_STEP or length < 0 or len(values) < len(volatiles):
-        raise ValueError("not a text")
-    return TextDigest(
-        length,
-        step,
-        hashes[:count],
-        hashes[count : 2 * count],
-        dict(zip(sentences, map(index, lengths), strict=False)),
-        [
-            Volatile(index(a), index(b), bool(is_time), value)
-            for (a, b, is_time), value in zip(volatiles, values, strict=False)
-        ],
-        masked,
-        tuple(values[len(volatiles) :]),
-    )
+def _prices(picodollars: tuple[int, ...]) -> InputPrices:
+    return InputPrices(*[price / PICO for price in picodollars])
+
+
+@functools.lru_cache(maxsize=256)
+def _rules(*named: tuple[str, object]) -> CacheRules:
+    """A rule or a dialect that a later release has added is left out."""
+    rules = CacheRules()._replace(**{name: value for name, value in named if name in RULES})  # type: ignore[arg-type]
+    for value, default in zip(rules[2:], CacheRules()[2:], strict=True):
+        if value != default and not (isinstance(value, int) and 0 <= value < 2**32):
+            raise ValueError("not a rule")
+    if rules.storage not in get_args(Storage):
+        raise ValueError("not a rule")
+    return rules if rules.dialect in DIALECTS else rules._replace(dialect="plain")

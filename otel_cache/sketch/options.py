@@ -2,11 +2,11 @@
 
 import functools
 import re
-from array import array
 from collections.abc import Mapping, Sequence
-from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
+import msgspec
+from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
 from otel_cache.catalog.cache_rules import (
@@ -17,12 +17,11 @@ from otel_cache.catalog.cache_rules import (
     IMAGES,
     MINUTE,
     CacheRules,
-    Counting,
 )
 from otel_cache.records.exchange import Request
 from otel_cache.sketch.blocks import serialise
 from otel_cache.sketch.reader import Reading
-from otel_cache.sketch.sketch import CALL, INPUT, RESULT, Marker, Param, Sketch
+from otel_cache.sketch.sketch import Marker, Param, Sketch
 from otel_cache.wire.fields import Json, mapping
 
 _DURATION = re.compile(r"(\d{1,6})([smh])")
@@ -34,6 +33,10 @@ _TOP_MEMBERS = frozenset(keys[0] for _, keys in _PATHS)
 _DEFAULTS: tuple[object, ...] = (
     *(None, True, "auto", "default", "standard"),
     *({"type": "auto"}, {"auto": {}}, {"type": "disabled"}, {"type": "text"}),
+)
+_CONVERSE_EXTRA = "additionalModelRequestFields"
+_ASKS_FOR_OUTPUT = frozenset(
+    {_CONVERSE_EXTRA, "thinking", "tool_choice", "output_config", "output_format", "compaction"}
 )
 _CLAUDE_EFFORTS, _CLAUDE_DEFAULT_EFFORT = ("output_config.effort", "outputConfig.effort"), "high"
 # One model has many names: "us.anthropic.claude-x-20260101-v1:0", "anthropic/claude-x", "claude-x@20260101".
@@ -52,21 +55,39 @@ class Options(NamedTuple):
     lifetime: float | None
     is_explicit: bool  # the provider is to add no marker of its own
     top_marker: Json | None  # it stands for a marker on the last block
+    needs_output: bool
 
 
 def read_options(request: Request, model: str | None) -> Options:
     body, (region, model_hash) = request.body, _identify(model or "")
     account = repr((request.host, request.port, request.route.format.name, region, request.account))
-    asked = mapping(body.get("prompt_cache_options"))
+    asked, top_marker = mapping(body.get("prompt_cache_options")), mapping(body.get("cache_control"))
     is_in_memory = body.get("prompt_cache_retention") in ("in_memory", "in-memory")
     return Options(
         xxh3_64_intdigest(repr(request.host).encode()),
         xxh3_64_intdigest(account.encode()),
         model_hash,
         _params(body, request.headers),
-        _IN_MEMORY_LIFETIME if is_in_memory else seconds_in(asked.get("ttl")),
+        _IN_MEMORY_LIFETIME if is_in_memory else seconds_in(asked.get("ttl") or top_marker.get("ttl")),
         asked.get("mode") == "explicit",
-        dict(mapping(body.get("cache_control"))) or None,
+        dict(top_marker) or None,
+        _needs_output(body),
+    )
+
+
+def _needs_output(body: Json) -> bool:
+    """Anthropic refuses `max_tokens: 0` beside each of these."""
+    if _ASKS_FOR_OUTPUT.isdisjoint(body):
+        return False
+    return (
+        mapping((mapping(body.get(_CONVERSE_EXTRA)) or body).get("thinking")).get("type") == "enabled"
+        or mapping(body.get("tool_choice")).get("type") in ("any", "tool")
+        or any(
+            (
+                mapping(body.get("output_config")).get("format"),
+                *map(body.get, ("output_format", "compaction")),
+            )
+        )
     )
 
 
@@ -91,7 +112,12 @@ def _params(body: Json, headers: Mapping[str, str]) -> dict[str, int]:
                 is_default_effort = name.endswith(_CLAUDE_EFFORTS) and value == _CLAUDE_DEFAULT_EFFORT
                 if value not in _DEFAULTS and not is_default_effort:
                     values[name] = value
-    return {name: xxh3_64_intdigest(serialise(value)) for name, value in values.items()}
+    return {name: _hash_of(value) for name, value in values.items()}
+
+
+def _hash_of(value: object) -> int:
+    """Of its JSON, as in every version of the stored sketch."""
+    return xxh3_64_intdigest(msgspec.json.encode(msgspec.msgpack.decode(serialise(value))))
 
 
 def seconds_in(lifetime: object) -> float | None:
@@ -102,18 +128,21 @@ def seconds_in(lifetime: object) -> float | None:
 def apply_rules(reading: Reading, options: Options, rules: CacheRules) -> Sketch:
     sketch, written = reading.sketch, reading.markers
     if options.top_marker:
-        written = [*written, (sketch.length, "cache_control", options.top_marker.get("ttl"))]
+        written += ((sketch.length, "cache_control", options.top_marker.get("ttl")),)
     if written and rules.if_marked:
         rules = rules.if_marked
     if options.is_explicit and rules.marks_last_input:
         rules = rules._replace(marks_last_input=False, look_back=1, counting="blocks")
-    lifetime = rules.lifetime and (options.lifetime or rules.lifetime)
+    # A marker's lifetime is its own, and is no default for the others.
+    is_markers_own = options.top_marker and rules.storage == "markers"
+    lifetime = rules.lifetime and ((not is_markers_own and options.lifetime) or rules.lifetime)
     values = {**options.params, IMAGES: 1} if sketch.first_image else options.params
-    values = {**values, CITATIONS: 1} if sketch.has_citations else values
+    values = {**values, CITATIONS: 1} if reading.has_citations else values
     params = (
         [Param(name, part, values[name]) for name, part in rules.params if name in values] if values else ()
     )
-    return sketch._replace(
+    return replace(
+        sketch,
         rules=rules,
         host=options.host,
         account=options.account,
@@ -121,27 +150,19 @@ def apply_rules(reading: Reading, options: Options, rules: CacheRules) -> Sketch
         params=tuple(params),
         markers=_markers(sketch, written, rules, lifetime) if rules.storage == "markers" else (),
         lifetime=lifetime,
-        steps=_steps(sketch.kinds, rules.counting),
+        needs_output=options.needs_output,
     )
 
 
 def _markers(
-    sketch: Sketch, written: list[tuple[int, str, Any]], rules: CacheRules, lifetime: float | None
+    sketch: Sketch, written: Sequence[tuple[int, str, Any]], rules: CacheRules, lifetime: float | None
 ) -> tuple[Marker, ...]:
-    markers, own_key = {}, DIALECTS[rules.dialect].marker
+    markers, dialect = {}, DIALECTS[rules.dialect]
     if rules.marks_last_input and (end := sketch.input_end_before(sketch.length)) > sketch.head:
         markers[end] = Marker(end, lifetime, is_implicit=True)
     for position, key, ttl in written:
-        if position and (key == own_key or rules.converts_markers):
-            asked = seconds_in(ttl) if key == own_key and rules.renews else None
+        if position and (key == dialect.marker or rules.converts_markers):
+            is_heeded = key == dialect.marker and rules.renews and not dialect.ignores_ttl
+            asked = seconds_in(ttl) if is_heeded else None
             markers[position] = Marker(position, lifetime and (asked or lifetime))
     return tuple(markers[position] for position in sorted(markers))
-
-
-def _steps(kinds: bytes, counting: Counting) -> Sequence[int]:
-    if counting == "inputs":
-        return array("I", accumulate([kind in (INPUT, RESULT) for kind in kinds], initial=0))
-    if counting == "runs" and (bytes([CALL, CALL]) in kinds or bytes([RESULT, RESULT]) in kinds):
-        counts = [kind != before or kind not in (CALL, RESULT) for before, kind in pairwise(b" " + kinds)]
-        return array("I", accumulate(counts, initial=0))
-    return range(len(kinds) + 1)

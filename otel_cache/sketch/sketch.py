@@ -1,10 +1,15 @@
 """All that is kept of a request: hashes and sizes of its blocks, its markers and its cache key."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
+from operator import sub
 from typing import NamedTuple
 
+import msgspec
+
 from otel_cache.catalog.cache_rules import MESSAGES, SYSTEM, TOOLS, CacheRules
+from otel_cache.sketch.samples import Sample
 from otel_cache.sketch.texts import TextDigest
 from otel_cache.sketch.volatile import Masked
 
@@ -13,6 +18,7 @@ TOOL, INSTRUCTION, INPUT, RESULT, ANSWER, CALL, REASONING = b"TSIRACK"
 _WHO_WROTE = bytes.maketrans(b"RCK", b"IAA")
 _TURN_END = bytes([INPUT, ANSWER])
 _TURN_ENDS = re.compile(_TURN_END)
+_RUN_GOES_ON = re.compile(b"(?<=C)C|(?<=R)R")
 # Characters a token: at most, and usually.
 _SPARSEST, _USUAL_DENSITY = 6, 4
 # How much denser in tokens the rest of a prompt may be than a part of it: JSON after prose.
@@ -46,7 +52,7 @@ class Param(NamedTuple):
     value: int  # its hash
 
 
-class Sketch(NamedTuple):
+class Sketch(msgspec.Struct, eq=False, gc=False):
     """A prompt is a row of blocks: tools, then system blocks, then the blocks of its messages.
 
     The tools and system blocks are its *head*. A *position* is a number of blocks, and so names a prefix.
@@ -54,42 +60,51 @@ class Sketch(NamedTuple):
     it as well.
     """
 
-    rules: CacheRules
-    host: int  # a hash
-    account: int  # a hash of the host, the API and the credential
-    model: int
-    params: tuple[Param, ...]
-    markers: tuple[Marker, ...]  # in order
-    lifetime: float | None  # of what is stored without a marker
+    rules: CacheRules = CacheRules()
+    host: int = 0  # a hash
+    account: int = 0  # a hash of the host, the API and the credential
+    model: int = 0
+    params: tuple[Param, ...] = ()
+    markers: tuple[Marker, ...] = ()  # in order
+    lifetime: float | None = None  # of what is stored without a marker
 
-    length: int  # in blocks
-    last_answer: int  # the position at which the previous turn's request ended, or 0 on a first turn
-    kinds: bytes
-    chain: Sequence[int]  # for each block, a hash of its part of the prompt up to and including it
-    contents: Sequence[int]  # for each block, a hash of it alone, blind to call ids and a schema's order
-    ends: Sequence[int]  # the size at each position, from 0
-    steps: Sequence[int]  # at each position, the count that the provider's look-back goes by
-    texts: Mapping[int, TextDigest]  # by block, for those in which constant and varying text may meet
-    volatile_tools: Mapping[int, Masked]  # by block, the tools that hold a time or an id
-    tool_count: int
-    head: int  # the position after the system prompt
-    tool_names: int  # a hash of the set of names
-    tool_contents: int  # and of the set of tools
+    length: int = 0  # in blocks
+    last_answer: int = 0  # the position at which the previous turn's request ended, or 0 on a first turn
+    kinds: bytes = b""
+    chain: Sequence[int] = ()  # for each block, a hash of its part of the prompt up to and including it
+    contents: Sequence[int] = ()  # for each block, a hash of it alone, blind to call ids and a schema's order
+    ends: Sequence[int] = (0,)  # the size at each position
+    texts: Mapping[int, TextDigest] = {}  # by block, for those in which constant and varying text may meet
+    volatile_tools: Mapping[int, Masked] = {}  # by block, the tools that hold a time or an id
+    tool_count: int = 0
+    head: int = 0  # the position after the system prompt
+    tool_names: int = 0  # a hash of the set of names
+    tool_contents: int = 0  # and of the set of tools
+    system_sample: Sample = Sample()
+    messages_sample: Sample = Sample()
 
-    head_paths: Sequence[str]
-    messages_path: str
-    owners: Sequence[int]  # for each block after the head, the index of its message
+    head_paths: Sequence[str] = ()
+    messages_path: str = "messages"
+    owners: Sequence[int] = ()  # for each block after the head, the index of its message
     last_opaque: int = 0  # the position after the last block whose size says nothing of its tokens
     first_image: int = 0  # the position after it
     history_on_server: bool = False
+    needs_output: bool = False  # the provider would refuse it with no room for an answer
     cleared_tokens: int = 0  # what the server said that it edited out
+    upstream: int = 0  # a hash of the seller that a router said it chose
+
     gaps: frozenset[int] = frozenset()  # the blocks before which others were left out
-    has_citations: bool = False  # not exported, since it is among the `params` where it matters
+    steps: Sequence[int] = ()  # of an exported one: at each position, the count that a look-back goes by
 
     @property
     def conversation(self) -> int:
         """Equal for the turns of a conversation, for as long as it keeps its first message."""
         return self.contents[self.head] if self.length > self.head else 0
+
+    @property
+    def last_input(self) -> int:
+        """The position at which the input begins that it wants an answer to."""
+        return max(self.head, len(self.kinds.translate(_WHO_WROTE).rstrip(b"A").rstrip(b"I")))
 
     @property
     def last_marker(self) -> int:
@@ -101,9 +116,9 @@ class Sketch(NamedTuple):
         return max([marker.position for marker in self.markers if not marker.is_implicit], default=0)
 
     @property
-    def reach(self) -> int:
-        """The position of the longest prefix that it can read."""
-        return self.last_marker if self.rules.storage == "markers" else self.length
+    def longest_lifetime(self) -> float | None:
+        """That it asks for, or else the provider's own."""
+        return max([marker.lifetime or 0 for marker in self.markers], default=0) or self.lifetime
 
     @property
     def system_size(self) -> int:
@@ -116,6 +131,17 @@ class Sketch(NamedTuple):
     def input_end_before(self, position: int) -> int:
         """`position`, less the model's own blocks that lead up to it."""
         return len(self.kinds[:position].translate(_WHO_WROTE).rstrip(bytes([ANSWER])))
+
+    def steps_along(self, positions: Sequence[int]) -> list[int]:
+        """How far the provider has to look back from each of these positions to the one before."""
+        kinds, stretches = self.kinds, pairwise(positions)
+        if self.steps:
+            return [self.steps[end] - self.steps[start] for start, end in stretches]
+        if self.rules.counting == "inputs":
+            return [kinds.count(INPUT, *stretch) + kinds.count(RESULT, *stretch) for stretch in stretches]
+        if self.rules.counting == "runs" and (b"CC" in kinds or b"RR" in kinds):
+            return [end - start - len(_RUN_GOES_ON.findall(kinds, start, end)) for start, end in stretches]
+        return list(map(sub, positions[1:], positions))
 
     def part_start(self, part: int) -> int:
         return (0, self.tool_count, self.head)[part]
@@ -134,6 +160,9 @@ class Sketch(NamedTuple):
 
     def size_between(self, start: int, end: int) -> int:
         return self.ends[end] - self.ends[start]
+
+    def size_of(self, blocks: Iterable[int]) -> int:
+        return sum([self.ends[block + 1] - self.ends[block] for block in blocks])
 
     def message_at(self, block: int) -> int:
         return self.owners[block - self.head]

@@ -38,6 +38,8 @@ def absorb(reply: Reply, event: Json) -> None:
         reply.finish(choice.get("finish_reason"), choice.get("index", position))
         if mapping(choice.get("message") or choice.get("delta")).get("executed_tools"):  # Groq
             reply.add_fee("connectors")
+        if "matched_stop" in choice:
+            reply.software = "sglang"
         if usage := mapping(choice.get("usage")):  # Kimi
             merge(reply.usage, usage)
             reply.usage_path = f"choices[{position}].usage"
@@ -48,6 +50,9 @@ def absorb(reply: Reply, event: Json) -> None:
         reply.add_fee("web_search")
     if "timings" in event:  # llama.cpp
         merge(reply.side_counts, mapping(event["timings"]))
+        reply.software = "llama.cpp"
+    elif "prompt_token_ids" in event or "prompt_logprobs" in event:
+        reply.software = reply.software or "vllm"
     reply.take(event)
 
 

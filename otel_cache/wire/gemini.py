@@ -112,7 +112,7 @@ GEMINI = Format(
     running_total=b'"cachedContentTokenCount"',
 )
 LIVE = Format("live", absorb, usage, omits_zero=True)
-CREATE_CACHE = Format("create_cache", _absorb_cache, _cache_usage)
+CREATE_CACHE = Format("create_cache", _absorb_cache, _cache_usage, prompts.gemini)
 KEPT_CACHE = Format("kept_cache", _absorb_cache, _cache_usage)  # one that is read, updated or deleted
 
 ROUTES = (

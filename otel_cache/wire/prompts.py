@@ -28,6 +28,8 @@ MEDIA_NAMES = IMAGE_NAMES | {
 CITABLE_NAMES = frozenset({"document", "search_result"})
 # Members that tie a tool's call to its result, or name an item. Frameworks make them anew.
 ID_KEYS = ("id", "call_id", "tool_call_id", "tool_use_id", "toolUseId")
+# Members that name a document, which converters make up.
+FILE_NAME_KEYS = ("name", "filename")
 # Members of a Responses message that the model does not see.
 ITEM_KEYS = ("type", "id", "status")
 # Members that hold encrypted reasoning.

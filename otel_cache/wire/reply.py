@@ -33,6 +33,8 @@ class Reply:
     service_tier: str | None = None
     error_type: str | None = None
     provider_reason: str | None = None
+    software: str | None = None  # of a server that people host themselves, where its answer shows it
+    upstream: str | None = None  # the seller that a router chose
     usage_path = "usage"
     multi_turn = False
     background = False
@@ -77,6 +79,8 @@ class Reply:
         """The members that most formats name alike."""
         self.id = name(body.get("id")) or self.id
         self.model = name(body.get("model")) or self.model
+        if "provider" in body:  # OpenRouter
+            self.upstream = name(body["provider"])
         if "service_tier" in body:
             self.take_tier(body["service_tier"])
         if usage := mapping(body.get("usage")):

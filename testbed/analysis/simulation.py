@@ -15,6 +15,9 @@ class Block(NamedTuple):
     role: str
 
 
+PING_QUESTION = Block("ping", 20, "user")
+
+
 class Request(NamedTuple):
     time: float
     session: str
@@ -78,7 +81,8 @@ def with_pings(requests, most):
         keys = (request.model, "session", request.session), (request.model, "prefix", prefix[-1].id)
         until, pause = min(next_time[key] for key in keys), request.marks[-1][1] - PING_EARLY
         times = [request.time + pause * number for number in range(1, most + 1)]
-        pings += [request._replace(time=time, blocks=prefix, is_cold=False) for time in times if time < until]
+        ping = request._replace(blocks=(*prefix, PING_QUESTION), is_cold=False)
+        pings += [ping._replace(time=time) for time in times if time < until]
         next_time.update(dict.fromkeys(keys, request.time))
     return sorted([*requests, *pings], key=lambda request: request.time)
 

@@ -1,9 +1,14 @@
 """Does each predicted saving match what the separate simulation of that change gives?"""
 
 import functools
+import json
 import re
 from collections import Counter
 
+from otel_cache.diagnosis.families import Outline
+from otel_cache.fleet.analysis import CALLS_A_BATCH
+from otel_cache.fleet.roster import Name, Roster
+from otel_cache.sketch.decoding import decode
 from testbed.analysis.command import analyze
 from testbed.analysis.prompts import body_of
 from testbed.analysis.simulation import Cache, cost_of, with_pings
@@ -48,7 +53,7 @@ def _block_at(location, request):
 
 
 def _changed(requests, rows):
-    """`rows` are those of one model. Markers are moved first, whatever their order."""
+    """`rows` are those of one agent and model. Markers are moved first, whatever their order."""
     by_change = {row["change"]: row for row in rows}
     if "unmark" in by_change:
         requests = [request._replace(marks=()) for request in requests]
@@ -67,23 +72,43 @@ def _marked(request, locations):
     return request._replace(marks=tuple((place, lifetime) for place in sorted(places)))
 
 
-def judge(report, requests):
+def agents_in(path):
+    """Of each request that `export` sent. A trace names none, so they are those that hindsight finds."""
+    calls, roster = [], Roster()
+    for line in path.read_text().splitlines():
+        (span,) = json.loads(line)["resourceSpans"][0]["scopeSpans"][0]["spans"]
+        texts = {each["key"]: each["value"].get("stringValue") for each in span["attributes"]}
+        agent, sketch = texts["otel_cache.agent"], texts.get("otel_cache.sketch")
+        calls.append((agent, sketch and Outline.of(Name(None, agent), decode(sketch).sketch)))
+    for start in range(0, len(calls), CALLS_A_BATCH):
+        batch = calls[start : start + CALLS_A_BATCH]
+        found = iter(
+            roster.identify([(start + n, outline) for n, (_, outline) in enumerate(batch) if outline])
+        )
+        yield from [next(found).agent if outline else agent for agent, outline in batch]
+
+
+def judge(report, requests, agents=None):
     """A line of figures for the model and for each change, and whether they are good enough."""
-    by_model = {}
-    for request in requests:
-        by_model.setdefault(request.model, []).append(request)
+    groups, unchanged = {}, cost_of(requests)
+    for request, agent in zip(
+        requests, agents or [report["series"][0]["agent"]] * len(requests), strict=True
+    ):
+        groups.setdefault((agent, request.model), []).append(request)
 
     def simulated_saving(rows):
-        saving = 0
-        for model, own in by_model.items():
-            if changes := [row for row in rows if row["model"] == model]:
-                saving += (cost_of(own) - cost_of(_changed(own, changes))) * _PRICE
-        return saving
+        changed = []
+        for (agent, model), own in groups.items():
+            changed += _changed(
+                own, [row for row in rows if row["agent"] == agent and model in row["models"]]
+            )
+        return (unchanged - cost_of(sorted(changed, key=lambda request: request.time))) * _PRICE
 
     billed, error = report["total"]["input_cost"], report["model_error"]
     yield f"model_error {error:+.2%}, anchored {report['anchored_share']:.1%}", abs(error) <= MOST_MODEL_ERROR
     # A trace holds no text, so no simulation of it can take a change to the prefix out.
-    rows = [row for row in report["what_if"] if row["change"] not in ("all", "fix_prefix")]
+    rows = [row for row in report["what_if"] if row["change"].startswith(("mark", "unmark", "ttl", "keep"))]
+    rows = [row for row in rows if not row["withheld"]]
     predicted, simulated, wrong_signs = Counter(), Counter(), Counter()
     for row in rows:
         change, saving = row["change"], simulated_saving([row])
@@ -112,5 +137,5 @@ def measure(folder, traces, *, with_ids):
         for variant, sent in variants.items():
             path = folder / f"{name} {variant}.jsonl"
             export(sent, path, with_ids=with_ids)
-            for line, is_good in judge(analyze(path).report, sent):
+            for line, is_good in judge(analyze(path).report, sent, agents_in(path)):
                 yield f"{name:13}{variant:12} {line}", is_good

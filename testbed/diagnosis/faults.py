@@ -306,7 +306,7 @@ def tools_and_system_together(world):
     ask, other = world.conversation(), world.feature()
     ask.tools, ask.system = other.tools, other.system
     world.send(world.extend(ask))
-    return Expected("tools_changed", tool_place(world.api, 0))
+    return Expected("tools_changed", tool_place(world.api, 0), hint="handoff")
 
 
 @fault()

@@ -4,8 +4,8 @@ import collections
 import random
 from typing import NamedTuple
 
-from otel_cache.fleet.judging import Fleet
-from otel_cache.sketch.decoding import decode
+from otel_cache.fleet.analysis import Analysis
+from otel_cache.report.calls import Heard
 from testbed.diagnosis.provider import Provider
 from testbed.diagnosis.senders import Process
 from testbed.diagnosis.world import World
@@ -36,16 +36,14 @@ def play(workload, api, workers, seed=0, fixed=False):
 
 
 def analyse(records):
-    fleet = Fleet()
-    return [
-        fleet.add(decode(call.sketch), call.start_time, call.start_time, call.usage, call.outcome).miss
-        for call in records
-    ], fleet.share_seen
+    """The verdicts that their sketches give."""
+    calls = Analysis(is_exported=True).add([Heard(record._replace(miss=None)) for record in records])
+    return [call.record.miss for call in calls]
 
 
 def compare(workload, api, workers, seed=0):
     faulty, fixed = (play(workload, api, workers, seed, fixed) for fixed in (False, True))
-    misses, _ = analyse(faulty)
+    misses = analyse(faulty)
     is_faulty = [
         (after.usage.cache_read or 0) - (before.usage.cache_read or 0) >= _FAULTY_FROM
         for before, after in zip(faulty, fixed, strict=True)

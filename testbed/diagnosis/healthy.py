@@ -23,13 +23,13 @@ def moving_marker(world):
 
 def interleaved_conversations(world):
     feature = world.feature()
-    _interleave(world, [world.opened(feature) for _ in range(6)])
+    _interleave(world, [world.opened(feature) for _ in range(world.random.randint(2, 12))])
 
 
 def several_features(world):
     """Some have the same tools, the same preamble, or the same question."""
     first, question = world.feature(), world.prose(5, 80)
-    features = [first, *(world.feature() for _ in range(3))]
+    features = [first, *(world.feature() for _ in range(world.random.randint(2, 7)))]
     features[1].tools = first.tools
     features[2].tools, features[2].system[0] = first.tools, first.system[0][:1500] + features[2].system[0]
     _interleave(world, [world.opened(feature, question) for feature in features], rounds=2)
@@ -122,11 +122,11 @@ def users_with_their_own_keys(world):
 
 
 def features_that_share_a_paragraph(world):
-    paragraph, features = world.prose(100, 250), [world.feature() for _ in range(5)]
+    paragraph, features = world.prose(100, 900), [world.feature() for _ in range(world.random.randint(2, 8))]
     for feature in features:
         cut = world.random.choice([0, 4000, len(feature.system[0])])
         feature.system = [feature.system[0][:cut] + paragraph + feature.system[0][cut:]]
-    for feature in features * 2:
+    for feature in features * world.random.randint(1, 3):
         world.send(world.opened(feature))
 
 
@@ -143,10 +143,35 @@ def nothing_repeats(world):
         world.send(ask)
 
 
-def one_document_for_three_features(world):
-    document = world.prose(1500, 3000)
-    for _ in range(3):
-        world.send(world.opened(world.feature(), document))
+def one_document_for_many_features(world):
+    features = [world.feature() for _ in range(world.random.randint(3, 8))]
+    if world.random.random() < 0.5:  # the document outweighs all that tells them apart
+        features = [Ask([world.prose(30, 300)], [], marks_system=False, marks_end=False) for _ in features]
+    for _ in range(world.random.randint(1, 3)):
+        document = world.prose(1500, 6000)
+        for feature in features:
+            world.send(world.opened(feature, document))
+
+
+def varying_examples(world):
+    feature = replace(world.feature(), marks_end=False)
+    pool = [
+        [Turn("user", [world.prose(60, 400)]), Turn("assistant", [world.prose(20, 200)])] for _ in range(200)
+    ]
+    for _ in range(12):
+        ask = world.opened(feature)
+        ask.turns[:0] = [
+            turn for pair in world.random.sample(pool, world.random.randint(2, 4)) for turn in pair
+        ]
+        world.send(ask)
+
+
+def retrieved_passages_that_recur(world):
+    feature = replace(world.feature(), marks_end=False)
+    pool = [world.prose(150, 500) for _ in range(world.random.randint(12, 40))]
+    for _ in range(12):
+        passages = world.random.sample(pool, world.random.randint(2, 4))
+        world.send(world.opened(feature, "\n".join([*passages, world.prose(5, 30)])))
 
 
 def sub_agents(world):
@@ -195,7 +220,9 @@ HEALTHY = {
         features_that_share_a_paragraph,
         documents_that_come_last,
         nothing_repeats,
-        one_document_for_three_features,
+        one_document_for_many_features,
+        varying_examples,
+        retrieved_passages_that_recur,
         sub_agents,
         compaction,
         runs_of_one_task,

@@ -49,7 +49,7 @@ class Process:
             show_text,
         )
 
-    def start(self, url, body, now=0.0, key="key", headers=None, model_behind=None):
+    def start(self, url, body, now=0.0, key="key", headers=None, model_behind=None, agent=None, labels=None):
         """Returns a function that takes the response's body, or None for a failure, and settles the call."""
         address = urlsplit(url)
         route, named, _ = find_route("POST", address.path)
@@ -68,8 +68,9 @@ class Process:
             headers or {},
         )
         endpoint = identify(address.hostname, 443, route.vendor, ())
-        exchange = Exchange(request, endpoint, model_behind, {}, {}, None, _START + now, Reply())
-        attempt = self.diagnoser.begin(request, exchange, now, show_text=self._show_text)
+        exchange = Exchange(request, endpoint, model_behind, {}, labels or {}, None, _START + now, Reply())
+        exchange.agent = agent
+        attempt = self.diagnoser.begin(request, exchange, now, is_listened_to=True, show_text=self._show_text)
 
         def finish(response):
             if response is None:

@@ -36,7 +36,7 @@ def test_a_costly_conversation_outlasts_the_many_that_follow(monkeypatch):
     for number, turns in enumerate([100, *[2] * 50]):
         for _ in range(turns):
             call = record(cost=1.0)
-            kept.add(Call(call, series_of(call), conversation=number), split_of(call))
+            kept.add(Call(call, series_of(call, call.agent), conversation=number), split_of(call))
     assert [(each.cost, len(each.turns)) for each in kept.costliest()] == [(100, 80), *[(2, 2)] * 5]
 
 

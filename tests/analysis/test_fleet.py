@@ -31,7 +31,8 @@ def test_planted_faults_are_named_and_their_fixes_priced(analyze, tmp_path):
     fixes = {
         row["labels"]["feature"]: row["saving"] for row in report["what_if"] if row["change"] == "fix_prefix"
     }
-    broken = ("clock", "tool-order", "window", "rewrite")
+    assert [row["agent"] for row in report["what_if"] if row["change"] == "trim_in_steps"] == ["window"]
+    broken = ("clock", "tool-order", "rewrite")
     assert fixes == pytest.approx(
         {feature: fleet.truth_of(turns)[feature].lost_cost for feature in broken}, rel=0.1
     )

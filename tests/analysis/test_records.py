@@ -2,7 +2,6 @@ import pytest
 
 from otel_cache.fleet.inputs.documents import Span
 from otel_cache.fleet.inputs.records import record_of
-from otel_cache.fleet.verdicts import better_verdict
 from otel_cache.records.miss import Miss
 from otel_cache.records.record import CodeLocation
 from otel_cache.records.usage import Usage
@@ -44,22 +43,7 @@ def test_a_record_comes_back_from_its_span():
     [({"feature": "chat", "agent": "title"}, "title"), ({"feature": 7}, "7"), ({"agent": ""}, "app.reply")],
 )
 def test_a_span_without_an_agent_takes_it_from_its_labels_or_its_function(labels, agent):
-    attributes = labels | result_attributes(record(code=CodeLocation("app.reply", "app.py", 7)))
-    assert record_of(Span("id", 1.8e9, 1.0, Service(), attributes)).agent == agent
-
-
-def test_the_fleet_names_the_cause_and_a_process_adds_its_detail():
-    own, fleet = (
-        Miss("tools_changed", "tools[3]", 64, None, 100, 1.0),
-        Miss("tools_changed", "tools", None, "reordered", 900, 9.0),
+    attributes = labels | result_attributes(
+        record(code=CodeLocation("app.reply", "app.py", 7))._replace(agent=None)
     )
-    unread, other = Miss("history_unread", lost_tokens=5), Miss("expired", lost_tokens=5)
-    for ours, theirs, verdict in [
-        (own, fleet, Miss("tools_changed", "tools[3]", 64, "reordered", 900, 9.0)),
-        (other, fleet, fleet),
-        (own, unread, own),
-        (own, None, own),
-        (unread, None, None),
-    ]:
-        assert better_verdict(ours, theirs, is_alone=False) == verdict
-    assert better_verdict(own, fleet, is_alone=True) == own
+    assert record_of(Span("id", 1.8e9, 1.0, Service(), attributes)).agent == agent

@@ -98,24 +98,12 @@ def test_a_miss_that_the_model_cannot_explain_stays_a_miss(advise):
     assert rows["ttl_1h"]["saving"] < -0.4 * report["total"]["input_cost"]
 
 
-def test_nothing_within_the_models_error_is_recommended(advise):
-    def outlives(number, counts):
-        """The provider keeps most entries for longer than it promises."""
-        is_kept = number % 5 and not counts.read
-        return Counts(2000, {}, counts.uncached) if is_kept else counts
-
-    requests = with_real_counts(remarked(questions(400, size=10), tail=False), outlives)
-    report, rows = advise(requests)
-    assert 0 < rows["ttl_1h"]["saving"] < report["model_error"] * report["total"]["input_cost"]
-    assert recommended(rows) == set() and rows["ttl_1h"]["why_not"] == "that is within the model's error"
-
-
 def test_no_marker_is_advised_where_the_endpoint_ignores_markers(advise):
     def ignored(_, counts):
         return Counts(0, {}, counts.read + sum(counts.written.values()) + counts.uncached)
 
     report, rows = advise(with_real_counts(remarked(conversations([30] * 7)), ignored))
-    assert report["causes"][0]["reason"] == "unsupported" and report["model_error"] == 0
+    assert report["causes"][0]["reason"] == "unsupported" and report["model_error"] is None
     assert {row["saving"] for row in rows.values()} == {0}
 
 

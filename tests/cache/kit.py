@@ -3,7 +3,7 @@
 import functools
 import random
 
-from otel_cache.advice.stability import instability
+from otel_cache.fleet.stability import instability
 from testbed.diagnosis.senders import Process
 
 ANTHROPIC = "https://api.anthropic.com/v1/messages"
@@ -130,7 +130,7 @@ class Traffic:
 
     @property
     def instability(self):
-        return instability([settled.diagnosis for settled in self.settled])
+        return instability(self.settled)
 
 
 def fault(miss):

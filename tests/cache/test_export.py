@@ -1,15 +1,16 @@
 """The exported sketch: a stored format, bounded, and of no use without the key."""
 
-import json
 import random
 import re
 from pathlib import Path
 
 import pytest
 
-from otel_cache.fleet.judging import Fleet
 from otel_cache.records.usage import Usage
 from otel_cache.sketch.decoding import NewerSketchError, SketchError, decode
+from otel_cache.sketch.export import writer_with
+from testbed.diagnosis.fleets import analyse
+from testbed.records import HIT
 from tests.cache.kit import (
     ANTHROPIC,
     CHAT,
@@ -28,14 +29,26 @@ from tests.cache.kit import (
 )
 
 KEY = b"the key of the stored sample"
-SAMPLES = Path(__file__).with_name("sketches_v1.txt")
+SAMPLES = {n: Path(__file__).with_name(f"sketches_v{n}.txt").read_text().splitlines() for n in (1, 2)}
 USAGE = Usage(30_000, 1, 0, 30_000)
 
 
 def diagnose(url, body):
     traffic = Traffic()
     traffic.send(url, body, write="rest", total=USAGE.input_tokens)
-    return traffic.settled[0].diagnosis._replace(process=1, prices=None)
+    return traffic.settled[0].diagnosis.exported._replace(process=1, prices=None)
+
+
+def stored(url, body, key=KEY):
+    return writer_with(key).write(diagnose(url, body))
+
+
+def verdicts(*sketches):
+    calls = [
+        HIT._replace(usage=USAGE, outcome="write", sketch=text, start_time=9 * n)
+        for n, text in enumerate(sketches)
+    ]
+    return analyse(calls)
 
 
 def agent(turn, tools=20, blocks=8):
@@ -57,43 +70,44 @@ def agent(turn, tools=20, blocks=8):
 
 
 def samples():
-    return [diagnose(ANTHROPIC, agent(turn, 20, 8)).sketch(KEY) for turn in (40, 41)]
+    return [stored(ANTHROPIC, agent(turn, 20, 8)) for turn in (40, 41)]
 
 
-def test_version_1_is_written_as_it_was_stored():
+def test_version_2_is_written_as_it_was_stored():
     """Processes on different releases must agree. If this fails, the format needs a new version."""
-    assert samples() == SAMPLES.read_text().splitlines()
+    assert samples() == SAMPLES[2]
 
 
-def test_stored_sketches_of_version_1_give_their_cause():
-    fleet = Fleet()
-    for now, line in enumerate(SAMPLES.read_text().splitlines()):
-        miss = fleet.add(decode(line), now, now, USAGE, "write").miss
-    assert miss[:4] == ("system_changed", "system[0]", 0, "timestamp")
+@pytest.mark.parametrize("version", SAMPLES)
+def test_stored_sketches_give_their_cause(version):
+    assert verdicts(*SAMPLES[version])[-1][:4] == ("system_changed", "system[0]", 0, "timestamp")
+
+
+def test_a_fleet_that_runs_both_versions_gets_the_same_cause():
+    assert verdicts(SAMPLES[1][0], SAMPLES[2][1]) == verdicts(*SAMPLES[2])
 
 
 def test_a_later_version_says_so():
-    with pytest.raises(NewerSketchError, match=r"version 2.*Upgrade"):
-        decode("2:[]")
+    with pytest.raises(NewerSketchError, match=r"version 3.*Upgrade"):
+        decode("3:[]")
 
 
-def test_a_damaged_sketch_is_refused_or_harmless():
-    generator, lines = random.Random(0), SAMPLES.read_text().splitlines()
+@pytest.mark.parametrize("version", SAMPLES)
+def test_a_damaged_sketch_is_refused_or_harmless(version):
+    generator, lines = random.Random(0), SAMPLES[version]
     refused, values = 0, ["-1", "0", "7", "1e99", "9" * 19, "null", '"x"', "[]", "{}", "true", "0.5"]
     places = [match.span() for match in re.finditer(r'"[^"]*"|[\d.]+|null|true|false', lines[1])]
     header = [(place, value) for place in places[:30] for value in values]
     damages = header + [(place, generator.choice(values)) for place in places]
     for (start, end), value in damages:
-        fleet = Fleet()
         try:
-            damaged = decode(lines[1][:start] + value + lines[1][end:])
+            decode(damaged := lines[1][:start] + value + lines[1][end:])
         except SketchError:
             refused += 1
             continue
-        for now, exported in enumerate([decode(lines[0]), damaged, decode(lines[1]), damaged]):
-            fleet.add(exported, now, now, USAGE, "write")
+        verdicts(lines[0], damaged, lines[1], damaged)
     assert refused > len(damages) / 3
-    for text in ("", "hello", "1:", "1:{}", lines[0][:1024]):
+    for text in ("", "hello", f"{version}:", f"{version}:{{}}", lines[0][:1024]):
         with pytest.raises(SketchError, match="damaged"):
             decode(text)
 
@@ -112,8 +126,7 @@ def test_a_damaged_sketch_is_refused_or_harmless():
     ids=["agent", "markers", "tool groups", "system messages"],
 )
 def test_any_prompt_fits_in_2048_characters(url, body):
-    diagnosis = diagnose(url, body)
-    text, whole = diagnosis.sketch(KEY), diagnosis.request
+    text, whole = stored(url, body), diagnose(url, body).sketch
     assert len(text) <= 2048
     sketch = decode(text).sketch
     assert (sketch.ends[-1], sketch.path(sketch.length - 1)) == (whole.ends[-1], whole.path(whole.length - 1))
@@ -121,8 +134,8 @@ def test_any_prompt_fits_in_2048_characters(url, body):
 
 def test_the_middle_of_a_long_turn_is_known_by_round_positions_and_the_last_markers():
     messages = [user(marked(str(n)) if n in (11, 13, 15, 17, 19) else str(n)) for n in range(990)]
-    sketch = decode(diagnose(ANTHROPIC, {"model": SONNET, "messages": messages}).sketch(KEY)).sketch
-    assert list(sketch.owners[3:-12]) == [13, 15, 17, 19, 255, 511, 767, 895, 959]
+    sketch = decode(stored(ANTHROPIC, {"model": SONNET, "messages": messages})).sketch
+    assert list(sketch.owners[3:-10]) == [13, 15, 17, 19, 255, 511, 767, 895, 959]
 
 
 def hashes_in(sketch):
@@ -131,7 +144,6 @@ def hashes_in(sketch):
             text.masked,
             *text.forward,
             *text.backward,
-            *text.sentences,
             *text.edges,
             *(found.value for found in text.volatiles),
         ]
@@ -142,6 +154,8 @@ def hashes_in(sketch):
     return {
         *identity,
         *tools,
+        *sketch.system_sample.sentences,
+        *sketch.messages_sample.sentences,
         *sketch.chain,
         *sketch.contents,
         *(param.value for param in sketch.params),
@@ -149,17 +163,17 @@ def hashes_in(sketch):
 
 
 def test_every_hash_depends_on_the_key():
-    diagnosis = diagnose(ANTHROPIC, agent(20))
-    one, other = (hashes_in(decode(diagnosis.sketch(key)).sketch) for key in (KEY, KEY + b"!"))
+    sketch = diagnose(ANTHROPIC, agent(20)).sketch
+    one, other = (hashes_in(decode(stored(ANTHROPIC, agent(20), key)).sketch) for key in (KEY, KEY + b"!"))
     assert len(one) > 100
     assert not one & other
-    assert diagnosis.prefix_hash(KEY) != diagnosis.prefix_hash(KEY + b"!")
+    assert writer_with(KEY).prefix_hash(sketch) != writer_with(KEY + b"!").prefix_hash(sketch)
 
 
 def test_a_sketch_names_places_and_no_content():
-    words = re.findall(r'"([^"]*)"', json.dumps(json.loads(diagnose(ANTHROPIC, agent(20)).sketch(KEY)[2:])))
-    short = {word for word in words if len(word) < 20 and word.isalpha()}
-    assert short == {"markers", "claude", "speed", "tools", "system", "messages"}
+    values = re.findall(r'"([^"]*)"(:?)', stored(ANTHROPIC, agent(20)))
+    words = {value for value, is_key in values if not is_key and re.fullmatch("[a-z_]+", value)}
+    assert words == {"markers", "claude", "speed", "tools", "system"}
 
 
 def test_each_process_counts_its_own_sketches(traffic):

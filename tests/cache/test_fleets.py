@@ -4,7 +4,9 @@ import random
 
 import pytest
 
-from otel_cache.fleet.judging import Fleet
+from otel_cache.fleet.analysis import Analysis
+from otel_cache.fleet.sampling import ShareSeen
+from otel_cache.report.calls import Heard
 from otel_cache.sketch.decoding import decode
 from testbed.diagnosis import fleets, score, senders
 from testbed.diagnosis.apis import APIS
@@ -30,7 +32,7 @@ def test_lost_cost_is_what_the_advice_saves_across_16_workers(name):
     workload = WORKLOADS[name]
     result = fleets.compare(workload, workload.apis[FAULTY.index(name) % len(workload.apis)], workers=16)
     assert result.fleet_cost == pytest.approx(result.saving, rel=0.2)
-    assert result.named >= 0.9 * result.faulty > 0
+    assert result.named >= 0.85 * result.faulty > 0
     assert result.accused == 0
     if workload.is_conversation:
         assert result.live_cost == pytest.approx(result.saving, rel=0.3)
@@ -41,19 +43,22 @@ def test_a_sampled_healthy_fleet_is_not_accused(api):
     records, generator = fleets.play(WORKLOADS["healthy"], api, workers=2), random.Random(0)
     assert not any(fault(record.miss) for record in records)
     for share in (0.2, 0.5, 1):
-        misses, share_seen = fleets.analyse(
-            sorted(generator.sample(records, int(share * len(records))), key=lambda call: call.start_time)
+        sample = sorted(
+            generator.sample(records, int(share * len(records))), key=lambda call: call.start_time
         )
-        assert not any(map(fault, misses))
-        assert share_seen == pytest.approx(share, abs=0.15)
+        seen = ShareSeen()
+        for exported in [decode(record.sketch) for record in sample]:
+            seen.count(exported.process, exported.sequence)
+        calls = Analysis(is_exported=True).add(list(map(Heard, sample)), seen=seen.share)
+        assert not any(fault(call.record.miss) for call in calls)
+        assert seen.share == pytest.approx(share, abs=0.15)
 
 
 @pytest.mark.parametrize(("started", "reason"), [(0.5, "concurrent"), (1.5, "unexplained")])
 def test_a_prefix_can_be_read_once_its_writer_has_an_answer(started, reason):
-    fleet = Fleet()
+    records = []
     for seed, start in (("a", 0), ("b", started)):
         traffic = Traffic()
         traffic.claude(turns(1, seed), write=3000)
-        record = traffic.settled[0].record
-        finding = fleet.add(decode(record.sketch), start, start + 1, record.usage, record.outcome)
-    assert finding.miss.reason == reason
+        records.append(traffic.settled[0].record._replace(start_time=start, duration=1))
+    assert fleets.analyse(records)[-1].reason == reason

@@ -30,7 +30,8 @@ QUESTION = [user("Where is my parcel?")]
 def sketch_of(url, body):
     traffic = Traffic()
     traffic.send(url, body, total=5000)
-    return traffic.settled[0].diagnosis.request
+    exported = traffic.settled[0].diagnosis.exported
+    return exported and exported.sketch
 
 
 @pytest.mark.parametrize(
@@ -155,6 +156,7 @@ def test_text_is_kept_only_on_request_and_never_in_a_diagnosis(show_text):
 def test_state_stays_under_32_mb(kind, monkeypatch):
     """At a fortieth of the size, to be quick. `python -m benchmarks.diagnosis memory` runs the whole."""
     scale = 40
-    monkeypatch.setattr(live, "BUDGET", live.BUDGET // scale)
+    for name in ("BUDGET", "_MOST_PROMPTS", "_MOST_FAMILIES", "_MOST_REQUESTS"):
+        monkeypatch.setattr(live, name, getattr(live, name) // scale)
     monkeypatch.setattr(reader, "MOST_REMEMBERED_BLOCKS", reader.MOST_REMEMBERED_BLOCKS // scale)
     assert 10e6 < scale * memory.bytes_held(kind, scale) < 32e6

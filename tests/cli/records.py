@@ -1,4 +1,4 @@
-from otel_cache.records.record import CallRecord
+from otel_cache.records.record import CallRecord, agent_of
 from otel_cache.records.usage import Usage, outcome_of
 from otel_cache.report.calls import Call, series_of
 from otel_cache.report.report import Report
@@ -19,11 +19,12 @@ def record(total=1000, read=0, write=None, **members):
         "outcome": outcome_of(usage),
         "cost_source": "unpriced",
     }
-    return CallRecord(**plain | members)
+    made = CallRecord(**plain | members)
+    return made._replace(agent=made.agent or agent_of(made.labels, None, made.code))
 
 
 def report_of(records, notes=()):
     summary = Summary()
     for each in records:
-        summary.add(Call(each, series_of(each)))
+        summary.add(Call(each, series_of(each, each.agent)))
     return Report(summary, notes=notes)

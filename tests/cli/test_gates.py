@@ -2,19 +2,20 @@ import pytest
 
 from otel_cache.cli.gates import Gates
 from otel_cache.records.miss import Miss
+from otel_cache.report.acceptance import Acceptance
 from otel_cache.report.calls import Call, series_of
-from otel_cache.report.summary import Tally
+from otel_cache.report.summary import Summary
 from tests.cli.records import record
 
 HIT, UNMEASURED, FAILED = record(read=900, cost=9.0), record(None, None), record(None, None, error_type="429")
 LOSS = record(cost=9.0, miss=Miss("expired", lost_tokens=800, lost_cost=0.5))
 
 
-def failures(records, min_hit_rate=None, max_lost=None):
-    total = Tally()
+def failures(records, min_hit_rate=None, max_lost=None, accept=()):
+    summary, gates = Summary(), Gates(min_hit_rate, max_lost, Acceptance.of(accept))
     for each in records:
-        total.count(Call(each, series_of(each), input_cost=each.cost and 1.0))
-    return [failure.partition(": ")[2] for failure in Gates(min_hit_rate, max_lost).failures(total)]
+        summary.add(Call(each, series_of(each, each.agent), input_cost=each.cost and 1.0))
+    return [failure.partition(": ")[2] for failure in gates.failures(summary)]
 
 
 @pytest.mark.parametrize("gate", [{"min_hit_rate": 0.5}, {"max_lost": 0.1}])
@@ -34,3 +35,12 @@ def test_the_loss_is_a_share_of_input_cost_and_not_of_the_whole_bill():
 def test_a_loss_with_no_price_is_judged_by_its_tokens():
     unpriced = record(miss=Miss("expired", lost_tokens=800))
     assert failures([HIT, unpriced], max_lost=0.3) == ["0.4 of input tokens was lost"]
+
+
+@pytest.mark.parametrize("gate", [{"min_hit_rate": 0.8}, {"max_lost": 0}])
+def test_an_accepted_loss_fails_no_gate(gate):
+    records = [HIT, LOSS._replace(agent="app.nightly")]
+    for name in ("expired", "expired@app.nightly", "expired@nightly"):
+        assert failures(records, accept=[name], **gate) == []
+    for name in ("handoff", "expired@chat"):
+        assert len(failures(records, accept=[name], **gate)) == 1

@@ -111,7 +111,7 @@ def test_storage_is_money_and_no_call():
     assert "$2.00 more than uncached" in report(*records) and "$3.00 for cache storage" in report(*records)
 
 
-def test_functions_get_rows_of_their_own_unless_labels_name_the_calls():
+def test_each_agent_has_rows_of_its_own():
     places = [
         CodeLocation(*place)
         for place in [
@@ -121,8 +121,11 @@ def test_functions_get_rows_of_their_own_unless_labels_name_the_calls():
         ]
     ]
     text = report(*(record(code=place) for place in places))
-    assert row(text, " app.a")[0] == "2" and row(text, " views.b")[0] == "1"
-    assert row(report(*(record(code=place, labels={"k": 1}) for place in places)), " k=1")[0] == "3"
+    assert row(text, " __main__.a")[0] == "2" and row(text, " views.b")[0] == "1"
+    assert (
+        row(report(*(record(code=place, labels={"feature": "x"}) for place in places)), " feature=x")[0]
+        == "3"
+    )
 
 
 def test_a_cause_names_its_code_its_idle_times_and_what_would_remain():
@@ -137,7 +140,7 @@ def test_summary_stops_growing():
         for n in numbers:
             miss = Miss("tools_changed", f"tools[{n}]", lost_tokens=1)
             call = record(request_model=f"m{n}", labels={"user": f"{n}" * 500}, miss=miss, start_time=n)
-            summary.add(Call(call, series_of(call)))
+            summary.add(Call(call, series_of(call, call.agent)))
         return len(pickle.dumps(summary))
 
     summary = Summary()

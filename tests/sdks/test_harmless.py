@@ -259,7 +259,7 @@ def test_an_account_id_stays_out_of_the_span_name(otel):
 @pytest.mark.parametrize("key", [None, "a key that is long enough to be a secret"])
 def test_hashes_are_exported_only_under_a_key(key, otel):
     otel.instrument(hash_key=key)
-    messages = [{"role": "system", "content": "The code is 731942."}, *clients.HI]
+    messages = [{"role": "system", "content": "The code is 731942. " * 300}, *clients.HI]
     clients.openai(Server(as_json(answers.chat()))).chat.completions.create(**CHAT | {"messages": messages})
     hashes = {name for name in otel.span if "hash" in name or "sketch" in name}
     assert hashes == ({"otel_cache.prefix.hash", "otel_cache.sketch"} if key else set())

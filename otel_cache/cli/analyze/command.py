@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import gc
+import itertools
 import sqlite3
 from pathlib import Path
 
@@ -13,9 +14,10 @@ from otel_cache.cli.analyze.sources import Sources
 from otel_cache.cli.errors import Failure
 from otel_cache.cli.output_file import STDOUT
 from otel_cache.cli.reporting import Reporter, complain
-from otel_cache.fleet.analysis import Analysis
+from otel_cache.fleet.analysis import CALLS_A_BATCH, Analysis, decoded
 from otel_cache.fleet.inputs.errors import InputError
 from otel_cache.fleet.inputs.files import holds_spans
+from otel_cache.fleet.sampling import ShareSeen
 from otel_cache.records.notes import Notes
 from otel_cache.report.report import Report
 from otel_cache.report.terminal import Terminal
@@ -44,7 +46,7 @@ def analyze(options: argparse.Namespace) -> int:
         reporter.show(report, Terminal(stderr=STDOUT in (options.json, options.html)), _WHY_NO_CALLS)
     finally:  # also when the pipe has closed, as under `head`
         reporter.write_files(report, exit_status=None)
-    failures = reporter.gates.failures(report.summary.total)
+    failures = reporter.gates.failures(report.summary)
     complain(failures)
     return int(bool(failures))
 
@@ -53,5 +55,9 @@ def _report(options: argparse.Namespace, progress: Progress) -> Report:
     notes = Notes()
     calls = Sources(options.service, options.hours, notes, progress).read(options.paths)
     analysis = Analysis(is_exported=True)
-    analysis.add(progress.track(calls, len(calls), description="Analysing calls"))
-    return analysis.report(notes)
+    tracked, seen = iter(progress.track(calls, len(calls), description="Analysing calls")), ShareSeen()
+    while batch := [decoded(heard, notes) for heard in itertools.islice(tracked, CALLS_A_BATCH)]:
+        for exported in filter(None, [heard.exported for heard in batch]):
+            seen.count(exported.process, exported.sequence)
+        analysis.add(batch, seen=seen.share)
+    return analysis.result.report(notes, seen.share)

@@ -25,7 +25,7 @@ _WHY_NO_CALLS = (
 def run(options: argparse.Namespace) -> int:
     reporter = Reporter(options)
     status, report = _observe(options, reporter)
-    problems = reporter.gates.failures(report.summary.total)
+    problems = reporter.gates.failures(report.summary)
     try:
         reporter.write_files(report, status)
     except Failure as failure:

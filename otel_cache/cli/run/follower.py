@@ -41,7 +41,7 @@ class Follower:
         if self._all is not None:
             self._analysis, self._waiting = Analysis(is_exported=False), self._all
         self._analyse_waiting()
-        return self._analysis.report(self._notes)
+        return self._analysis.result.report(self._notes)
 
     def _read(self) -> None:
         for heard in self._reader.drain():
@@ -62,4 +62,4 @@ class Follower:
         if self.has_ended.is_set() or not self._reporter.can_refresh:
             return
         with contextlib.suppress(Failure):  # the last write reports what is still wrong by then
-            self._reporter.write_files(self._analysis.report(self._notes), exit_status=None)
+            self._reporter.write_files(self._analysis.result.report(self._notes), exit_status=None)

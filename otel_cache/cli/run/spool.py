@@ -18,6 +18,8 @@ from otel_cache.records.notes import Notes
 from otel_cache.records.record import NO_LABELS, CallRecord, CodeLocation
 from otel_cache.records.usage import Usage
 from otel_cache.report.calls import Heard, conversation_id_of, short_labels
+from otel_cache.sketch.export import writer_with
+from otel_cache.sketch.thinning import FOR_THIS_MACHINE
 
 VARIABLE = "OTEL_CACHE_RUN_SPOOLS"  # `startup/` reads it too
 MOST_WAITING = 512 * 2**20  # bytes, about 200,000 calls, should the command be stopped or killed
@@ -43,7 +45,8 @@ class Writer:
                 span_labels=NO_LABELS,
                 conversation_id=conversation_id_of(record),
                 usage=record.usage._replace(turns=()),  # only pricing needs them
-                sketch=diagnosis.sketch(self._key),
+                sketch=diagnosis.exported
+                and writer_with(self._key).write(diagnosis.exported, FOR_THIS_MACHINE),
             )
             self._append((record, diagnosis.excerpt if self.show_text else None))
 
