@@ -77,11 +77,13 @@ class Calls(Totals, Sequence[CallRecord]):
 
     def _render(self, page: "Page") -> "Page":
         from otel_cache.fleet.analysis import analyse
-        from otel_cache.report.calls import Heard
+        from otel_cache.report.calls import IncomingCall
         from otel_cache.report.render import render
 
-        heard = [Heard(record, found.excerpt, exported=found.exported) for record, found in self._in_order()]
-        report = analyse(heard).report(self.notes)
+        incoming = [
+            IncomingCall(record, found.excerpt, exported=found.exported) for record, found in self._in_order()
+        ]
+        report = analyse(incoming).report(self.notes)
         render(report, page)
         for note in report.notes:
             page.paragraph(note, "yellow")

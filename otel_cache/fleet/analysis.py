@@ -20,7 +20,7 @@ from otel_cache.records.miss import Miss
 from otel_cache.records.notes import Notes
 from otel_cache.records.record import CallRecord
 from otel_cache.records.usage import CACHE_OUTCOMES
-from otel_cache.report.calls import Call, Heard, series_of
+from otel_cache.report.calls import IncomingCall, JudgedCall, series_of
 from otel_cache.report.report import ALL_SEEN, Report
 from otel_cache.report.summary import Summary
 from otel_cache.sketch.decoding import SketchError, decode
@@ -55,31 +55,35 @@ def is_sample(seen: float | None) -> bool:
     return seen is not None and seen < ALL_SEEN
 
 
-def decoded(heard: Heard, notes: Notes) -> Heard:
+def decoded(incoming: IncomingCall, notes: Notes) -> IncomingCall:
     """With its sketch read, if it has one."""
-    if heard.record.sketch is None or heard.exported:
-        return heard
+    if incoming.record.sketch is None or incoming.exported:
+        return incoming
     try:
-        return heard._replace(exported=decode(heard.record.sketch))
+        return incoming._replace(exported=decode(incoming.record.sketch))
     except SketchError as error:
         notes.add(str(error))
-        return heard
+        return incoming
 
 
-def outline_of(heard: Heard) -> Outline | None:
-    return heard.exported and Outline.of(Name(heard.service.name, heard.record.agent), heard.exported.sketch)
+def outline_of(incoming: IncomingCall) -> Outline | None:
+    return incoming.exported and Outline.of(
+        Name(incoming.service.name, incoming.record.agent), incoming.exported.sketch
+    )
 
 
-def identify(calls: Sequence[Heard], roster: Roster) -> list[Identity]:
+def identify(calls: Sequence[IncomingCall], roster: Roster) -> list[Identity]:
     """A call with no sketch keeps the name that its process gave it."""
     outlines = list(map(outline_of, calls))
     pairs = [
-        (heard.record.start_time, outline) for heard, outline in zip(calls, outlines, strict=True) if outline
+        (incoming.record.start_time, outline)
+        for incoming, outline in zip(calls, outlines, strict=True)
+        if outline
     ]
     found = iter(roster.identify(pairs))
     return [
-        next(found) if outline else Identity(0, heard.record.agent, stays_in_use=False)
-        for heard, outline in zip(calls, outlines, strict=True)
+        next(found) if outline else Identity(0, incoming.record.agent, stays_in_use=False)
+        for incoming, outline in zip(calls, outlines, strict=True)
     ]
 
 
@@ -97,44 +101,51 @@ class Analysis:
         return result
 
     def add(
-        self, calls: Sequence[Heard], identities: Sequence[Identity] | None = None, seen: float | None = None
-    ) -> list[Call]:
+        self,
+        calls: Sequence[IncomingCall],
+        identities: Sequence[Identity] | None = None,
+        seen: float | None = None,
+    ) -> list[JudgedCall]:
         """One batch, in the order that its calls began. Returns those that count, with their verdicts.
 
         `identities` are for calls that a `Roster` elsewhere has named. `seen` is as in `Result.report`.
         """
-        calls = [decoded(heard, self.result.notes) for heard in calls]
+        calls = [decoded(incoming, self.result.notes) for incoming in calls]
         identities = identities or identify(calls, self._roster)
         self._fleet.judge.sees_all = not is_sample(seen)
         pairs = list(zip(calls, identities, strict=True))
         findings = self._fleet.add(
-            [Sketched(heard.record, heard.exported, who) for heard, who in pairs if heard.exported]
+            [
+                Sketched(incoming.record, incoming.exported, who)
+                for incoming, who in pairs
+                if incoming.exported
+            ]
         )
         judged, steps = [], []
-        for heard, identity in pairs:
-            finding = next(findings) if heard.exported else None
-            call = self._call(heard, identity, finding)
-            if finding and heard.exported and (step := _step(call, heard.exported, finding)):
-                steps.append((step, heard.is_counted))
-                if heard.is_counted:
-                    self._note_doubts(step, heard.exported)
-            if heard.is_counted:
+        for incoming, identity in pairs:
+            finding = next(findings) if incoming.exported else None
+            call = self._call(incoming, identity, finding)
+            if finding and incoming.exported and (step := _step(call, incoming.exported, finding)):
+                steps.append((step, incoming.is_counted))
+                if incoming.is_counted:
+                    self._note_doubts(step, incoming.exported)
+            if incoming.is_counted:
                 self.result.summary.add(call)
                 judged.append(call)
         self._forecaster.add(steps)
         return judged
 
-    def _call(self, heard: Heard, identity: Identity, finding: Finding | None) -> Call:
-        record, excerpt = heard.record, heard.excerpt
-        input_cost = self._input_cost(record, heard.exported)
+    def _call(self, incoming: IncomingCall, identity: Identity, finding: Finding | None) -> JudgedCall:
+        record, excerpt = incoming.record, incoming.excerpt
+        input_cost = self._input_cost(record, incoming.exported)
         if finding is None:
             is_uncompared = _should_have_sketch(record)
             if is_uncompared and record.sketch is None:
                 self.result.notes.add(_SET_HASH_KEY if self._is_exported else _LEAVE_DIAGNOSE_ON)
-            return Call(
+            return JudgedCall(
                 record,
                 series_of(record, identity.agent),
-                heard.service,
+                incoming.service,
                 input_cost,
                 is_uncompared=is_uncompared,
             )
@@ -142,10 +153,10 @@ class Analysis:
         if not (miss and own and miss.reason == own.reason):
             excerpt = None  # it shows the change that the process found
         record = record if miss == own else record._replace(miss=miss)
-        return Call(
+        return JudgedCall(
             record,
             series_of(record, identity.agent),
-            heard.service,
+            incoming.service,
             input_cost,
             finding.conversation,
             excerpt,
@@ -177,9 +188,12 @@ class Analysis:
 _list_prices = functools.cache(Pricer)
 
 
-def analyse(calls: Iterable[Heard]) -> Result:
+def analyse(calls: Iterable[IncomingCall]) -> Result:
     """Of calls on this machine, all of which are at hand."""
-    analysis, in_order = Analysis(is_exported=False), sorted(calls, key=lambda heard: heard.record.start_time)
+    analysis, in_order = (
+        Analysis(is_exported=False),
+        sorted(calls, key=lambda incoming: incoming.record.start_time),
+    )
     for start in range(0, len(in_order), CALLS_A_BATCH):
         analysis.add(in_order[start : start + CALLS_A_BATCH])
     return analysis.result
@@ -193,7 +207,7 @@ def _in_detail(miss: Miss | None, own: Miss | None) -> Miss | None:
     return miss._replace(location=own.location, offset=own.offset, hint=hint)
 
 
-def _step(call: Call, exported: Exported, finding: Finding) -> Step | None:
+def _step(call: JudgedCall, exported: Exported, finding: Finding) -> Step | None:
     """For the what-ifs, the counts must be known, and must measure the prompt that was sketched."""
     record, usage, miss, sketch = call.record, call.record.usage, call.record.miss, exported.sketch
     is_known = record.outcome in CACHE_OUTCOMES or (miss is not None and miss.reason == "not_marked")

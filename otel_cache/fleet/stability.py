@@ -18,7 +18,7 @@ from otel_cache.records.miss import PREFIX_CHANGES, Miss
 from otel_cache.records.record import CallRecord
 from otel_cache.records.usage import Usage
 from otel_cache.report.acceptance import Acceptance
-from otel_cache.report.calls import Heard
+from otel_cache.report.calls import IncomingCall
 from otel_cache.sketch.sketch import Marker, Sketch
 
 _MOST_EXAMPLES = 5
@@ -30,8 +30,10 @@ _CHANGES = PREFIX_CHANGES - {"account_changed"}  # whether two credentials share
 def instability(calls: Sequence[tuple[CallRecord, Diagnosis]], accept: Collection[str] = ()) -> str | None:
     """The failure message, given the calls in the order that they began."""
     acceptance = Acceptance.of(accept)
-    heard = [Heard(record, diagnosis.excerpt, exported=diagnosis.exported) for record, diagnosis in calls]
-    identified = zip(heard, identify(heard, Roster()), strict=True)
+    incoming = [
+        IncomingCall(record, diagnosis.excerpt, exported=diagnosis.exported) for record, diagnosis in calls
+    ]
+    identified = zip(incoming, identify(incoming, Roster()), strict=True)
     sketched = {
         n: Sketched(call.record, call.exported, who)
         for n, (call, who) in enumerate(identified)
@@ -55,7 +57,7 @@ def instability(calls: Sequence[tuple[CallRecord, Diagnosis]], accept: Collectio
         lines.append(
             f"  {call}: {fixes.describe(miss)}{more}" + (f", in the agent {agent}." if agent else ".")
         )
-        lines += [f"    {line}" for line in (heard[index].excerpt or "").splitlines()]
+        lines += [f"    {line}" for line in (incoming[index].excerpt or "").splitlines()]
         lines.append(f"    Fix: {fixes.usual_fix(miss, record.framework)}")
     return "\n".join(lines)
 

@@ -20,7 +20,7 @@ class Service(NamedTuple):
 NO_SERVICE = Service()
 
 
-class Heard(NamedTuple):
+class IncomingCall(NamedTuple):
     """A call as it reaches the analysis."""
 
     record: CallRecord
@@ -80,7 +80,7 @@ def split_of(record: CallRecord) -> Split:
     return Split(usage.cache_read or 0, written - rewritten, uncached - (lost - rewritten), lost)
 
 
-class Call(NamedTuple):
+class JudgedCall(NamedTuple):
     """A record, with what the analysis has found out about it."""
 
     record: CallRecord  # its `miss` is the verdict across processes

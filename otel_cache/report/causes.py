@@ -7,7 +7,7 @@ from typing import TypeVar
 from otel_cache.advice import fixes as advice
 from otel_cache.records.miss import Miss, Reason
 from otel_cache.records.record import CodeLocation
-from otel_cache.report.calls import Call, Series, Service
+from otel_cache.report.calls import JudgedCall, Series, Service
 
 MOST_CAUSES = 100
 _MOST_EXAMPLES = 3  # of a cause's rows, and of its lines of code
@@ -21,7 +21,7 @@ _Example = TypeVar("_Example")
 
 
 @dataclass(eq=False)
-class Cause:
+class ReportedCause:
     """Misses that have one fix."""
 
     first: Miss
@@ -42,7 +42,7 @@ class Cause:
     code: list[CodeLocation] = field(default_factory=list)
     calls_by_version: Counter[str] = field(default_factory=Counter)
 
-    def add(self, miss: Miss, call: Call) -> None:
+    def add(self, miss: Miss, call: JudgedCall) -> None:
         self.calls += 1
         self.last_seen = max(self.last_seen, call.record.start_time)
         self.has_other_places |= miss.location != self.first.location
@@ -72,9 +72,9 @@ def _keep(examples: list[_Example], example: _Example) -> bool:
 
 class Causes:
     def __init__(self) -> None:
-        self._causes: dict[tuple[object, ...], Cause] = {}
+        self._causes: dict[tuple[object, ...], ReportedCause] = {}
 
-    def add(self, call: Call) -> None:
+    def add(self, call: JudgedCall) -> None:
         record, miss = call.record, call.record.miss
         if miss is None or miss.reason == "first_seen":
             return
@@ -93,12 +93,12 @@ class Causes:
         if key not in self._causes and len(self._causes) >= MOST_CAUSES:
             key, agent = (miss.reason, miss.hint), None
         if key not in self._causes:
-            self._causes[key] = Cause(
+            self._causes[key] = ReportedCause(
                 miss, advice.usual_fix(miss, record.framework), record.start_time, call.service, agent
             )
         self._causes[key].add(miss, call)
 
-    def ranked(self) -> list[Cause]:
+    def ranked(self) -> list[ReportedCause]:
         """The costliest first. Those without a price follow, by tokens."""
         return sorted(
             self._causes.values(),

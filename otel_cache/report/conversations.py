@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from otel_cache.bounded import BoundedMap
 from otel_cache.records.miss import Reason
-from otel_cache.report.calls import Call, Series, Split, conversation_id_of
+from otel_cache.report.calls import JudgedCall, Series, Split, conversation_id_of
 
 MOST_SHOWN = 6
 MOST_TURNS = 80  # later turns add to the sums, and get no bar
@@ -35,7 +35,7 @@ class Conversations:
         self._open: BoundedMap[int, Conversation] = BoundedMap(MOST_OPEN)
         self._ended: list[Conversation] = []
 
-    def add(self, call: Call, split: Split) -> None:
+    def add(self, call: JudgedCall, split: Split) -> None:
         record, key = call.record, call.conversation
         if key is None:
             return

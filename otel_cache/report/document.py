@@ -7,8 +7,8 @@ from otel_cache.advice.results import Subject, WhatIf
 from otel_cache.records.record import CodeLocation
 from otel_cache.report import words
 from otel_cache.report.baseline import FORMAT_VERSION, Comparison, Figures
-from otel_cache.report.calls import Call, Series
-from otel_cache.report.causes import Cause
+from otel_cache.report.calls import JudgedCall, Series
+from otel_cache.report.causes import ReportedCause
 from otel_cache.report.report import Report
 from otel_cache.report.summary import Tally
 
@@ -79,7 +79,7 @@ def _tally(tally: Tally) -> Json:
     }
 
 
-def _call(number: int, call: Call) -> Json:
+def _call(number: int, call: JudgedCall) -> Json:
     record = call.record
     return {
         "number": number,
@@ -94,7 +94,7 @@ def _call(number: int, call: Call) -> Json:
     }
 
 
-def _cause(cause: Cause) -> Json:
+def _cause(cause: ReportedCause) -> Json:
     return {
         **cause.first._asdict(),
         "agent": cause.agent,

@@ -11,7 +11,7 @@ import jinja2
 from otel_cache.report import figures, words
 from otel_cache.report.baseline import Comparison
 from otel_cache.report.calls import Split
-from otel_cache.report.causes import Cause
+from otel_cache.report.causes import ReportedCause
 from otel_cache.report.report import Report
 from otel_cache.report.timeline import ROUND_WIDTHS, Column, Timeline
 from otel_cache.version import __version__
@@ -43,7 +43,7 @@ class _Chart(NamedTuple):
 
 def as_html(report: Report, comparison: Comparison | None = None) -> str:
     summary = report.summary
-    by_code: dict[str, list[Cause]] = {}
+    by_code: dict[str, list[ReportedCause]] = {}
     for cause in summary.causes.ranked():
         by_code.setdefault(words.code_name(cause.code[0]) if cause.code else "", []).append(cause)
     return _template().render(

@@ -6,7 +6,7 @@ from otel_cache.records.usage import CACHE_OUTCOMES
 from otel_cache.report import words
 from otel_cache.report.baseline import Comparison, Row
 from otel_cache.report.calls import Series
-from otel_cache.report.causes import Cause
+from otel_cache.report.causes import ReportedCause
 from otel_cache.report.figures import UNKNOWN, compact, dollars, percent, plural
 from otel_cache.report.page import Page, Span
 from otel_cache.report.report import Report
@@ -167,7 +167,7 @@ def _causes(report: Report, page: Page) -> None:
         page.paragraph(f"and {plural(len(hidden), 'smaller cause')}", "dim", " ")
 
 
-def _cause(cause: Cause, page: Page) -> None:
+def _cause(cause: ReportedCause, page: Page) -> None:
     page.paragraph(words.cause_loss(cause), lead="    ")
     page.paragraph(words.cause_rows(cause), "cyan", "    In:    ")
     for code in cause.code:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from otel_cache.records.record import CACHE_STORAGE, CodeLocation
 from otel_cache.records.totals import Totals
 from otel_cache.records.usage import CACHE_OUTCOMES
-from otel_cache.report.calls import Call, Series, split_of
+from otel_cache.report.calls import JudgedCall, Series, split_of
 from otel_cache.report.causes import Causes
 from otel_cache.report.conversations import Conversations
 from otel_cache.report.timeline import Timeline
@@ -29,7 +29,7 @@ class Tally(Totals):
     uncompared: int = 0
     silent_streams: int = 0  # that ended with no error and no usage
 
-    def count(self, call: Call) -> None:
+    def count(self, call: JudgedCall) -> None:
         record = call.record
         self.add(record)
         if record.operation == CACHE_STORAGE:
@@ -70,7 +70,7 @@ class Summary:
     def __init__(self) -> None:
         self.total = Tally()
         self.by_series: dict[Series, Tally] = {}
-        self.latest: deque[tuple[int, Call]] = deque(maxlen=LATEST_CALLS)  # each with its number
+        self.latest: deque[tuple[int, JudgedCall]] = deque(maxlen=LATEST_CALLS)  # each with its number
         self.causes = Causes()
         self.timeline = Timeline()
         self.conversations = Conversations()
@@ -83,7 +83,7 @@ class Summary:
             series = Series(None, None, None)
         return series
 
-    def add(self, call: Call) -> None:
+    def add(self, call: JudgedCall) -> None:
         row = self.row_of(call.series)
         if row not in self.by_series:
             self.by_series[row] = Tally()

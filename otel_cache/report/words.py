@@ -6,7 +6,7 @@ from otel_cache.records.record import CodeLocation
 from otel_cache.records.usage import Outcome
 from otel_cache.report.baseline import Figures
 from otel_cache.report.calls import Series, Service
-from otel_cache.report.causes import Cause
+from otel_cache.report.causes import ReportedCause
 from otel_cache.report.figures import UNKNOWN, compact, dollars, duration, moment, percent, plural
 from otel_cache.report.report import ALL_SEEN, Report
 from otel_cache.report.summary import Tally
@@ -109,13 +109,13 @@ def without_causes(report: Report) -> str:
     return "No fault was found."
 
 
-def cause_title(cause: Cause) -> str:
+def cause_title(cause: ReportedCause) -> str:
     return advice.describe(cause.first._replace(also=(), idle_seconds=None)) + (
         ", and at other places" if cause.has_other_places else ""
     )
 
 
-def cause_loss(cause: Cause) -> str:
+def cause_loss(cause: ReportedCause) -> str:
     calls = plural(cause.calls, "call")
     if cause.idle_seconds:
         calls += f", idle for {' to '.join(dict.fromkeys(map(duration, cause.idle_seconds)))},"
@@ -126,12 +126,12 @@ def cause_loss(cause: Cause) -> str:
     return f"{calls} lost about {dollars(cause.lost_cost)} ({compact(cause.lost_tokens)} tokens billed again)"
 
 
-def cause_rows(cause: Cause) -> str:
+def cause_rows(cause: ReportedCause) -> str:
     names = dict.fromkeys(series_name(series) for series in cause.series)
     return "; ".join(names) + ("; and more" if cause.has_other_series else "")
 
 
-def cause_beginning(cause: Cause) -> str:
+def cause_beginning(cause: ReportedCause) -> str:
     service = service_name(cause.service)
     counts = [f"{plural(calls, 'call')} in {version}" for version, calls in cause.calls_by_version.items()]
     where = f", in {service}" if service else ""

@@ -1,7 +1,7 @@
 """In each API, does `all` match what a simulated provider bills less once the fault is fixed?"""
 
 from otel_cache.fleet.analysis import Analysis
-from otel_cache.report.calls import Heard
+from otel_cache.report.calls import IncomingCall
 from testbed.diagnosis.fleets import play
 from testbed.diagnosis.workloads import WORKLOADS
 
@@ -15,7 +15,7 @@ def error_of(workload, api):
     """The predicted saving less the real one, as a share of the billed input."""
     faulty, fixed = (play(workload, api, _WORKERS, fixed=fixed) for fixed in (False, True))
     analysis = Analysis(is_exported=True)
-    analysis.add(list(map(Heard, faulty)))
+    analysis.add(list(map(IncomingCall, faulty)))
     forecast = analysis.result.report().forecast
     saving = sum(call.cost for call in faulty) - sum(call.cost for call in fixed)
     return (forecast.avoidable - saving) / forecast.billed

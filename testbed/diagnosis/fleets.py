@@ -5,7 +5,7 @@ import random
 from typing import NamedTuple
 
 from otel_cache.fleet.analysis import Analysis
-from otel_cache.report.calls import Heard
+from otel_cache.report.calls import IncomingCall
 from testbed.diagnosis.provider import Provider
 from testbed.diagnosis.senders import Process
 from testbed.diagnosis.world import World
@@ -37,7 +37,7 @@ def play(workload, api, workers, seed=0, fixed=False):
 
 def analyse(records):
     """The verdicts that their sketches give."""
-    calls = Analysis(is_exported=True).add([Heard(record._replace(miss=None)) for record in records])
+    calls = Analysis(is_exported=True).add([IncomingCall(record._replace(miss=None)) for record in records])
     return [call.record.miss for call in calls]
 
 

@@ -5,7 +5,7 @@ import pytest
 from otel_cache.records.miss import Miss
 from otel_cache.records.notes import Notes
 from otel_cache.report import conversations, timeline
-from otel_cache.report.calls import Call, Service, Split, series_of, split_of
+from otel_cache.report.calls import JudgedCall, Service, Split, series_of, split_of
 from tests.cli.records import record
 
 
@@ -36,7 +36,7 @@ def test_a_costly_conversation_outlasts_the_many_that_follow(monkeypatch):
     for number, turns in enumerate([100, *[2] * 50]):
         for _ in range(turns):
             call = record(cost=1.0)
-            kept.add(Call(call, series_of(call, call.agent), conversation=number), split_of(call))
+            kept.add(JudgedCall(call, series_of(call, call.agent), conversation=number), split_of(call))
     assert [(each.cost, len(each.turns)) for each in kept.costliest()] == [(100, 80), *[(2, 2)] * 5]
 
 

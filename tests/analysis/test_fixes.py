@@ -5,7 +5,7 @@ import types
 import pytest
 
 from otel_cache.cli.run import follower, spool
-from otel_cache.report.calls import Heard
+from otel_cache.report.calls import IncomingCall
 from otel_cache.report.document import as_document
 from testbed.analysis import fixes
 from testbed.diagnosis.fleets import play
@@ -35,7 +35,7 @@ def follow(tmp_path, monkeypatch):
         def drain(_reader):
             if len(waiting) == 1:
                 following.has_ended.set()
-            return map(Heard, waiting.pop(0) if waiting else ())
+            return map(IncomingCall, waiting.pop(0) if waiting else ())
 
         monkeypatch.setattr(follower, "REFRESH_SECONDS", 0)
         monkeypatch.setattr(spool.Reader, "drain", drain)

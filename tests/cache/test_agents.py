@@ -5,12 +5,12 @@ import pytest
 from otel_cache.fleet.analysis import analyse
 from otel_cache.fleet.stability import instability
 from otel_cache.records.record import CONVERSATION_ID
-from otel_cache.report.calls import Heard
+from otel_cache.report.calls import IncomingCall
 from tests.cache.kit import OWN_SERVER, RULES, fault, marked, prose, say, tool, turns, user
 
 
 def summary_of(traffic):
-    return analyse(Heard(record, exported=found.exported) for record, found in traffic.settled).summary
+    return analyse(IncomingCall(record, exported=found.exported) for record, found in traffic.settled).summary
 
 
 def agents_in(traffic):

@@ -6,7 +6,7 @@ import pytest
 
 from otel_cache.fleet.analysis import Analysis
 from otel_cache.fleet.sampling import ShareSeen
-from otel_cache.report.calls import Heard
+from otel_cache.report.calls import IncomingCall
 from otel_cache.sketch.decoding import decode
 from testbed.diagnosis import fleets, score, senders
 from testbed.diagnosis.apis import APIS
@@ -49,7 +49,7 @@ def test_a_sampled_healthy_fleet_is_not_accused(api):
         seen = ShareSeen()
         for exported in [decode(record.sketch) for record in sample]:
             seen.count(exported.process, exported.sequence)
-        calls = Analysis(is_exported=True).add(list(map(Heard, sample)), seen=seen.share)
+        calls = Analysis(is_exported=True).add(list(map(IncomingCall, sample)), seen=seen.share)
         assert not any(fault(call.record.miss) for call in calls)
         assert seen.share == pytest.approx(share, abs=0.15)
 

@@ -1,6 +1,6 @@
 from otel_cache.records.record import CallRecord, agent_of
 from otel_cache.records.usage import Usage, outcome_of
-from otel_cache.report.calls import Call, series_of
+from otel_cache.report.calls import JudgedCall, series_of
 from otel_cache.report.report import Report
 from otel_cache.report.summary import Summary
 
@@ -26,5 +26,5 @@ def record(total=1000, read=0, write=None, **members):
 def report_of(records, notes=()):
     summary = Summary()
     for each in records:
-        summary.add(Call(each, series_of(each, each.agent)))
+        summary.add(JudgedCall(each, series_of(each, each.agent)))
     return Report(summary, notes=notes)

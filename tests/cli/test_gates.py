@@ -3,7 +3,7 @@ import pytest
 from otel_cache.cli.gates import Gates
 from otel_cache.records.miss import Miss
 from otel_cache.report.acceptance import Acceptance
-from otel_cache.report.calls import Call, series_of
+from otel_cache.report.calls import JudgedCall, series_of
 from otel_cache.report.summary import Summary
 from tests.cli.records import record
 
@@ -14,7 +14,7 @@ LOSS = record(cost=9.0, miss=Miss("expired", lost_tokens=800, lost_cost=0.5))
 def failures(records, min_hit_rate=None, max_lost=None, accept=()):
     summary, gates = Summary(), Gates(min_hit_rate, max_lost, Acceptance.of(accept))
     for each in records:
-        summary.add(Call(each, series_of(each, each.agent), input_cost=each.cost and 1.0))
+        summary.add(JudgedCall(each, series_of(each, each.agent), input_cost=each.cost and 1.0))
     return [failure.partition(": ")[2] for failure in gates.failures(summary)]
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from otel_cache.records.miss import Miss
 from otel_cache.records.record import CACHE_STORAGE, CodeLocation
 from otel_cache.report import figures
-from otel_cache.report.calls import Call, series_of
+from otel_cache.report.calls import JudgedCall, series_of
 from otel_cache.report.document import as_document
 from otel_cache.report.page import Page
 from otel_cache.report.render import render
@@ -140,7 +140,7 @@ def test_summary_stops_growing():
         for n in numbers:
             miss = Miss("tools_changed", f"tools[{n}]", lost_tokens=1)
             call = record(request_model=f"m{n}", labels={"user": f"{n}" * 500}, miss=miss, start_time=n)
-            summary.add(Call(call, series_of(call, call.agent)))
+            summary.add(JudgedCall(call, series_of(call, call.agent)))
         return len(pickle.dumps(summary))
 
     summary = Summary()

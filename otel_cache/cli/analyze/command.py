@@ -56,8 +56,8 @@ def _report(options: argparse.Namespace, progress: Progress) -> Report:
     calls = Sources(options.service, options.hours, notes, progress).read(options.paths)
     analysis = Analysis(is_exported=True)
     tracked, seen = iter(progress.track(calls, len(calls), description="Analysing calls")), ShareSeen()
-    while batch := [decoded(heard, notes) for heard in itertools.islice(tracked, CALLS_A_BATCH)]:
-        for exported in filter(None, [heard.exported for heard in batch]):
+    while batch := [decoded(incoming, notes) for incoming in itertools.islice(tracked, CALLS_A_BATCH)]:
+        for exported in filter(None, [incoming.exported for incoming in batch]):
             seen.count(exported.process, exported.sequence)
         analysis.add(batch, seen=seen.share)
     return analysis.result.report(notes, seen.share)

@@ -8,7 +8,7 @@ from otel_cache.cli.reporting import Reporter
 from otel_cache.cli.run import spool
 from otel_cache.fleet.analysis import Analysis
 from otel_cache.records.notes import Notes
-from otel_cache.report.calls import Heard
+from otel_cache.report.calls import IncomingCall
 from otel_cache.report.report import Report
 
 REFRESH_SECONDS = 2.0
@@ -26,8 +26,8 @@ class Follower:
         self._notes = Notes()
         self._reader = spool.Reader(folder, self._notes, show_text=show_text)
         self._analysis, self._reporter = Analysis(is_exported=False), reporter
-        self._waiting: list[Heard] = []
-        self._all: list[Heard] | None = []  # None once there are too many
+        self._waiting: list[IncomingCall] = []
+        self._all: list[IncomingCall] | None = []  # None once there are too many
         self.has_ended = threading.Event()
 
     def follow(self) -> Report:
@@ -44,17 +44,17 @@ class Follower:
         return self._analysis.result.report(self._notes)
 
     def _read(self) -> None:
-        for heard in self._reader.drain():
+        for incoming in self._reader.drain():
             if len(self._waiting) >= MOST_KEPT:
                 self._catch_up()
-            self._waiting.append(heard)
+            self._waiting.append(incoming)
             if self._all is not None and len(self._all) < MOST_KEPT:
-                self._all.append(heard)
+                self._all.append(incoming)
             else:
                 self._all = None
 
     def _analyse_waiting(self) -> None:
-        self._analysis.add(sorted(self._waiting, key=lambda heard: heard.record.start_time))
+        self._analysis.add(sorted(self._waiting, key=lambda incoming: incoming.record.start_time))
         self._waiting.clear()
 
     def _catch_up(self) -> None:

@@ -17,7 +17,7 @@ from otel_cache.records.miss import Miss
 from otel_cache.records.notes import Notes
 from otel_cache.records.record import NO_LABELS, CallRecord, CodeLocation
 from otel_cache.records.usage import Usage
-from otel_cache.report.calls import Heard, conversation_id_of, short_labels
+from otel_cache.report.calls import IncomingCall, conversation_id_of, short_labels
 from otel_cache.sketch.export import writer_with
 from otel_cache.sketch.thinning import FOR_THIS_MACHINE
 
@@ -73,7 +73,7 @@ class Reader:
         for file in self._files:
             file.close()
 
-    def drain(self) -> Iterator[Heard]:
+    def drain(self) -> Iterator[IncomingCall]:
         """The calls that had been written when it began."""
         for file in self._files:
             for line in _whole_lines(file):
@@ -125,7 +125,7 @@ def _whole_lines(file: BinaryIO) -> Iterator[bytes]:
             yield line
 
 
-def _decode(fields: list[Any], excerpt: str | None) -> Heard:
+def _decode(fields: list[Any], excerpt: str | None) -> IncomingCall:
     """JSON has turned every tuple into a list."""
     record = CallRecord(*fields)
     miss = Miss(*record.miss) if record.miss else None
@@ -134,4 +134,4 @@ def _decode(fields: list[Any], excerpt: str | None) -> Heard:
         miss=miss and miss._replace(also=tuple(miss.also)),
         code=CodeLocation(*record.code) if record.code else None,
     )
-    return Heard(record, excerpt)
+    return IncomingCall(record, excerpt)

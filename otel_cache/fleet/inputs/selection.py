@@ -7,7 +7,7 @@ from otel_cache.fleet.inputs.documents import MALFORMED, Span, spans_in
 from otel_cache.fleet.inputs.ordering import TimeOrdered
 from otel_cache.fleet.inputs.records import record_of
 from otel_cache.records.notes import Notes
-from otel_cache.report.calls import Heard
+from otel_cache.report.calls import IncomingCall
 from otel_cache.report.figures import moment
 
 _MOST_NAMED_SERVICES = 20
@@ -31,12 +31,12 @@ class Selection:
         except MALFORMED:
             self._notes.add(f"A batch of spans in {source} is malformed, and the rest of it was skipped.")
 
-    def __iter__(self) -> Iterator[Heard]:
+    def __iter__(self) -> Iterator[IncomingCall]:
         """In the order that they began."""
         self._note_unmatched_options()
         for span in self._spans:
             try:
-                yield Heard(record_of(span), service=span.service)
+                yield IncomingCall(record_of(span), service=span.service)
             except MALFORMED:
                 self._notes.add("Some spans have attributes that cannot be read, and were skipped.")
 
