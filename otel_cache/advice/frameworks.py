@@ -407,7 +407,7 @@ def switch_for(
 ) -> str | None:
     """A sentence or two on the framework's own switch, or None if it has none for this topic and lifetime.
 
-    `topic` is a field of `Switches`, or "lifetime". `marker` is the provider's spelling.
+    `topic` is a change, a miss's reason or "lifetime". `marker` is the provider's spelling.
     """
     if (switches := FRAMEWORKS.get(framework or "")) is None:
         return None
@@ -416,7 +416,7 @@ def switch_for(
     elif topic == "lifetime":
         words = marking(switches, marker, ttl) if ttl and _can_set_lifetime(switches, marker) else None
     else:
-        words = getattr(switches, topic)
+        words = getattr(switches, topic, None)
     return words and f"In {switches.title}, {words}".replace("`", "")
 
 
