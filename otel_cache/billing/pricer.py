@@ -72,9 +72,8 @@ class Pricer:
         if bill.cost is None or bill.uncached_cost is None:
             return Bill("provider", usage.charge)
         # The gap between a charge and the list price is no saving from caching.
-        return Bill(
-            "provider", usage.charge, max(0.0, usage.charge + (bill.uncached_cost - bill.cost)), bill.rates
-        )
+        uncached_cost = max(0.0, usage.charge + (bill.uncached_cost - bill.cost))
+        return Bill("provider", usage.charge, uncached_cost, bill.rates if usage.charge else None)
 
     def _by_rates(self, purchase: Purchase, usage: Usage) -> Bill:
         source, rates = self._rates_for(purchase)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from otel_cache.cli.probe.preset_table import PRESETS
 from otel_cache.cli.probe.presets import CACHE_MODES, SDKS
+from otel_cache.report.chargeback import BUILT_IN_KEYS, keys_in
 from otel_cache.version import __version__
 
 
@@ -56,6 +57,14 @@ def _add_report_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--json", metavar="FILE", help="also write the report to this file, as JSON; - is stdout")
     add("--html", metavar="FILE", help="also write the report to this file, as a page that needs no network")
+    add(
+        "--by",
+        metavar="KEY,...",
+        type=_keys,
+        default=(),
+        help=f"the rows of --csv: labels, or {', '.join(BUILT_IN_KEYS)}",
+    )
+    add("--csv", metavar="FILE", help="also write what each combination of --by cost to this file")
     add("--baseline", metavar="REPORT.json", help="show before and after, against what --json wrote earlier")
     add(
         "--min-hit-rate",
@@ -137,6 +146,13 @@ def _add_probe_options(parser: argparse.ArgumentParser) -> None:
     add("--against-api", choices=list(SDKS), help="default: the same, if the upstream speaks it")
     add("--against-model", metavar="MODEL", help="default: the same")
     add("--against-key-env", metavar="VARIABLE", help="default: that of the provider at the URL")
+
+
+def _keys(text: str) -> tuple[str, ...]:
+    try:
+        return keys_in(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _number(least: float, most: float) -> Callable[[str], float]:

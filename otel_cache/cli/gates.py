@@ -3,16 +3,14 @@
 from typing import NamedTuple
 
 from otel_cache.report.acceptance import Acceptance
+from otel_cache.report.causes import is_accepted
 from otel_cache.report.figures import percent
-from otel_cache.report.summary import Summary, Tally
+from otel_cache.report.misses import Loss
+from otel_cache.report.summary import Summary
+from otel_cache.report.tally import Tally
 
 # With more calls than this unmeasured, a rate says too little about the program.
 LEAST_MEASURED = 0.9
-
-
-class _Accepted(NamedTuple):
-    tokens: int
-    cost: float
 
 
 class Gates(NamedTuple):
@@ -25,12 +23,11 @@ class Gates(NamedTuple):
         return self.min_hit_rate is not None or self.max_lost is not None
 
     def failures(self, summary: Summary) -> list[str]:
-        total = summary.total
-        causes = [
-            cause for cause in summary.causes.ranked() if self.acceptance.covers(cause.first, cause.agent)
-        ]
-        accepted = _Accepted(
-            sum(cause.lost_tokens or 0 for cause in causes), sum(cause.lost_cost or 0 for cause in causes)
+        if not self.are_set:
+            return []
+        total = Tally.sum_of(summary.rows.values())
+        accepted = Loss.sum_of(
+            misses.loss for kind, misses in summary.misses.items() if is_accepted(kind, self.acceptance)
         )
         gates = (
             ("--min-hit-rate", self.min_hit_rate, _too_few_hits),
@@ -51,17 +48,17 @@ def _missing_evidence(total: Tally) -> str | None:
     return None
 
 
-def _too_few_hits(total: Tally, accepted: _Accepted, least: float) -> str | None:
-    hit_rate = (total.hit_rate or 0) + accepted.tokens / total.rated_input
+def _too_few_hits(total: Tally, accepted: Loss, least: float) -> str | None:
+    hit_rate = (total.hit_rate or 0) + (accepted.tokens or 0) / total.rated_input
     return f"the token hit rate is {hit_rate:.4g}" if hit_rate < least else None
 
 
-def _too_much_lost(total: Tally, accepted: _Accepted, most: float) -> str | None:
+def _too_much_lost(total: Tally, accepted: Loss, most: float) -> str | None:
     shares = {}
     if total.input_cost:
-        shares["input cost"] = round((total.lost_cost or 0) - accepted.cost, 9) / total.input_cost
+        shares["input cost"] = round((total.lost_cost or 0) - (accepted.cost or 0), 9) / total.input_cost
     if total.unpriced or not total.input_cost:  # money alone would overlook what these calls lost
-        shares["input tokens"] = (total.lost_tokens - accepted.tokens) / total.input_tokens
+        shares["input tokens"] = (total.lost_tokens - (accepted.tokens or 0)) / total.input_tokens
     for whole, share in shares.items():
         if share > most:
             return f"{share:.4g} of {whole} was lost"

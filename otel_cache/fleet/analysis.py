@@ -45,10 +45,16 @@ class Result:
     tables: Tables = field(default_factory=Tables)
     notes: Notes = field(default_factory=Notes)
 
+    def merge(self, other: "Result") -> None:
+        """`other` stays as it is."""
+        self.summary.merge(other.summary)
+        self.tables.merge(other.tables)
+        self.notes.merge(other.notes)
+
     def report(self, notes: Iterable[str] = (), seen: float | None = None) -> Report:
         """`notes` are from whatever supplied the calls. `seen` is the share that sampling let through."""
         forecast = forecast_of(self.tables, "sampled" if is_sample(seen) else None)
-        return Report(self.summary, forecast, seen, [*self.notes, *notes])
+        return Report(self.summary, forecast, seen, list(dict.fromkeys([*self.notes, *notes])))
 
 
 def is_sample(seen: float | None) -> bool:
@@ -88,15 +94,20 @@ def identify(calls: Sequence[IncomingCall], roster: Roster) -> list[Identity]:
 
 
 class Analysis:
-    def __init__(self, *, is_exported: bool, began: float = math.inf, budget: int = BUDGET) -> None:
-        """`is_exported`: the calls come from spans. `began`: when all calls did, if this gets only a part."""
+    def __init__(
+        self, *, is_exported: bool, began: float = math.inf, budget: int = BUDGET, by: Sequence[str] = ()
+    ) -> None:
+        """`is_exported`: the calls come from spans. `began`: when all calls did, if this gets only a part.
+
+        `by` has the keys of the chargeback.
+        """
         self._is_exported, self._roster = is_exported, Roster()
         self._fleet, self._forecaster = Fleet(budget, sees_all=True), Forecaster(began)
-        self.result = Result(tables=self._forecaster.tables)
+        self.result = Result(Summary(by), self._forecaster.tables)
 
     def take_result(self) -> Result:
         """Later calls go into a new one, and are still compared with the earlier calls."""
-        result, self.result = self.result, Result()
+        result, self.result = self.result, Result(Summary(self.result.summary.by))
         self._forecaster.tables = self.result.tables
         return result
 
@@ -139,6 +150,7 @@ class Analysis:
         record, excerpt = incoming.record, incoming.excerpt
         input_cost = self._input_cost(record, incoming.exported)
         if finding is None:
+            record = record._replace(miss=_as_billed(record.miss, record)) if record.cost == 0 else record
             is_uncompared = _should_have_sketch(record)
             if is_uncompared and record.sketch is None:
                 self.result.notes.add(_SET_HASH_KEY if self._is_exported else _LEAVE_DIAGNOSE_ON)
@@ -149,7 +161,7 @@ class Analysis:
                 input_cost,
                 is_uncompared=is_uncompared,
             )
-        own, miss = record.miss, _in_detail(finding.miss, record.miss)
+        own, miss = record.miss, _as_billed(_in_detail(finding.miss, record.miss), record)
         if not (miss and own and miss.reason == own.reason):
             excerpt = None  # it shows the change that the process found
         record = record if miss == own else record._replace(miss=miss)
@@ -173,8 +185,10 @@ class Analysis:
         usage, models = record.usage, (record.request_model, record.response_model)
         if not usage.input_tokens:
             return None
+        if record.cost == 0:
+            return 0
         if exported and exported.prices:
-            return billed_input(usage, exported.prices, exported.sketch.rules) if record.cost != 0 else 0
+            return billed_input(usage, exported.prices, exported.sketch.rules)
         if record.cost is None:
             return None
         # With no sketch to give the call's own prices, the list prices give input's share of its cost.
@@ -205,6 +219,11 @@ def _in_detail(miss: Miss | None, own: Miss | None) -> Miss | None:
         return miss
     hint = miss.hint if "handoff" in (miss.hint, own.hint) else miss.hint or own.hint
     return miss._replace(location=own.location, offset=own.offset, hint=hint)
+
+
+def _as_billed(miss: Miss | None, record: CallRecord) -> Miss | None:
+    """A call that cost nothing, such as an unbilled refusal, lost no money."""
+    return miss._replace(lost_cost=0.0) if miss and miss.lost_tokens and record.cost == 0 else miss
 
 
 def _step(call: JudgedCall, exported: Exported, finding: Finding) -> Step | None:

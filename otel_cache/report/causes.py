@@ -1,107 +1,120 @@
-"""Groups misses by the fix that they need."""
+"""Groups misses by the fix that they need: one fault is one cause for each agent."""
 
-from collections import Counter
-from dataclasses import dataclass, field
-from typing import TypeVar
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from otel_cache.advice import fixes as advice
-from otel_cache.records.miss import Miss, Reason
+from otel_cache.advice import fixes
+from otel_cache.records.miss import PREFIX_CHANGES, SERVER_EDITS, Miss, Reason
 from otel_cache.records.record import CodeLocation
-from otel_cache.report.calls import JudgedCall, Series, Service
+from otel_cache.report.acceptance import Acceptance
+from otel_cache.report.calls import NO_SERVICE, OTHER_AGENTS, Series, Service
+from otel_cache.report.course import Course, course_of
+from otel_cache.report.misses import Loss, Misses, MissKind, costliest_first
+from otel_cache.report.summary import Summary
+from otel_cache.report.timeline import CallTimes
 
-MOST_CAUSES = 100
+MOST_CAUSES = 1000
 _MOST_EXAMPLES = 3  # of a cause's rows, and of its lines of code
-_MOST_VERSIONS = 10
-# One fault of these kinds moves along a conversation as it grows.
-_MOVING_REASONS = frozenset(
-    {"messages_changed", "history_trimmed", "marker_misplaced", "below_minimum", "not_marked"}
-)
-
-_Example = TypeVar("_Example")
+# The place of these tells which option or server changed. For the others, it is where one fault showed.
+_TOLD_APART_BY_PLACE: frozenset[Reason] = frozenset({"params_changed", "account_changed"})
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class ReportedCause:
     """Misses that have one fix."""
 
-    first: Miss
-    fix: str
-    began: float  # seconds since the epoch
-    service: Service  # in which it began
     agent: str | None
-    last_seen: float = 0
-    calls: int = 0
-    lost_tokens: int | None = None
-    lost_cost: float | None = None
-    also: dict[Reason, None] = field(default_factory=dict)  # a set that keeps its order
-    idle_seconds: tuple[float, float] | None = None  # the shortest and the longest
-    excerpt: str | None = None
-    has_other_places: bool = False
-    series: list[Series] = field(default_factory=list)
-    has_other_series: bool = False
-    code: list[CodeLocation] = field(default_factory=list)
-    calls_by_version: Counter[str] = field(default_factory=Counter)
-
-    def add(self, miss: Miss, call: JudgedCall) -> None:
-        self.calls += 1
-        self.last_seen = max(self.last_seen, call.record.start_time)
-        self.has_other_places |= miss.location != self.first.location
-        self.also.update(dict.fromkeys(miss.also))
-        self.excerpt = self.excerpt or call.excerpt
-        if miss.lost_tokens is not None:
-            self.lost_tokens = (self.lost_tokens or 0) + miss.lost_tokens
-        if miss.lost_cost is not None:
-            self.lost_cost = (self.lost_cost or 0) + miss.lost_cost
-        if miss.idle_seconds is not None:
-            idle = (miss.idle_seconds, *(self.idle_seconds or ()))
-            self.idle_seconds = min(idle), max(idle)
-        self.has_other_series |= not _keep(self.series, call.series)
-        if call.record.code:
-            _keep(self.code, call.record.code)
-        version = call.service.version
-        if version and (version in self.calls_by_version or len(self.calls_by_version) < _MOST_VERSIONS):
-            self.calls_by_version[version] += 1
+    miss: Miss  # a typical one
+    fix: str
+    is_accepted: bool
+    course: Course
+    loss: Loss
+    calls_by_version: dict[str, int]
+    series: list[Series]  # those that lost most, and likewise `code`
+    has_other_series: bool
+    code: list[CodeLocation]
+    has_other_places: bool
+    also: list[Reason]
+    idle_seconds: tuple[float, ...]
+    excerpt: str | None
 
 
-def _keep(examples: list[_Example], example: _Example) -> bool:
-    """Whether the example is now among them."""
-    if example not in examples and len(examples) < _MOST_EXAMPLES:
-        examples.append(example)
-    return example in examples
+class _Group(NamedTuple):
+    kind: MissKind  # with None for whatever its misses differ in
+    is_accepted: bool
 
 
-class Causes:
-    def __init__(self) -> None:
-        self._causes: dict[tuple[object, ...], ReportedCause] = {}
+def is_accepted(kind: MissKind, acceptance: Acceptance) -> bool:
+    return acceptance.covers(Miss(kind.reason, hint=kind.hint), kind.agent)
 
-    def add(self, call: JudgedCall) -> None:
-        record, miss = call.record, call.record.miss
-        if miss is None or miss.reason == "first_seen":
-            return
-        place = miss.location
-        if place and miss.reason in _MOVING_REASONS | {"tools_changed"}:
-            place = place.partition("[")[0]
-        agent = call.series.agent
-        key: tuple[object, ...] = (
-            miss.reason,
-            None if miss.hint == "constant_after" else miss.hint,  # which shows only in some of the calls
-            place,
-            record.provider,
-            call.service.name,
-            agent,
-        )
-        if key not in self._causes and len(self._causes) >= MOST_CAUSES:
-            key, agent = (miss.reason, miss.hint), None
-        if key not in self._causes:
-            self._causes[key] = ReportedCause(
-                miss, advice.usual_fix(miss, record.framework), record.start_time, call.service, agent
-            )
-        self._causes[key].add(miss, call)
 
-    def ranked(self) -> list[ReportedCause]:
-        """The costliest first. Those without a price follow, by tokens."""
-        return sorted(
-            self._causes.values(),
-            key=lambda cause: (cause.lost_cost or 0, cause.lost_tokens or 0, cause.calls),
-            reverse=True,
-        )
+def causes_of(
+    summary: Summary, acceptance: Acceptance, deployed: Collection[Service]
+) -> tuple[list[ReportedCause], int]:
+    """The costliest first, and how many of the smallest were folded together."""
+    groups: dict[_Group, dict[MissKind, Misses]] = defaultdict(dict)
+    for kind, misses in summary.misses.items():
+        groups[_Group(_shared_by_one_fault(kind), is_accepted(kind, acceptance))][kind] = misses
+    folded = costliest_first({group: _loss(kinds.values()) for group, kinds in groups.items()})[MOST_CAUSES:]
+    for group, kinds in [(group, groups.pop(group)) for group in folded]:
+        shared = MissKind(NO_SERVICE, OTHER_AGENTS, None, group.kind.reason, group.kind.hint, None)
+        groups[_Group(shared, group.is_accepted)] |= kinds
+    calls: dict[tuple[str | None, str | None], dict[Service, CallTimes]] = defaultdict(dict)
+    for (service, agent), activity in summary.activity.items():
+        if activity.judged.columns:
+            calls[service.name, agent][service] = activity.judged
+    causes = []
+    for group in costliest_first({group: _loss(kinds.values()) for group, kinds in groups.items()}):
+        kind, is_folded = group.kind, group.kind.agent == OTHER_AGENTS
+        versions: dict[Service, Misses] = defaultdict(Misses)
+        for each, misses in groups[group].items():
+            versions[NO_SERVICE if is_folded else each.service].merge(misses)
+        own_calls = {} if is_folded else calls[kind.service.name, kind.agent]
+        course = course_of(kind.reason, dict(versions), own_calls, deployed, summary.input.end)
+        causes.append(_cause(group, groups[group], versions, course))
+    return causes, len(folded)
+
+
+def _shared_by_one_fault(kind: MissKind) -> MissKind:
+    has_own_fix = kind.reason in _TOLD_APART_BY_PLACE or kind.place == SERVER_EDITS
+    return MissKind(
+        Service(kind.service.name),
+        kind.agent,
+        None if kind.reason in PREFIX_CHANGES else kind.provider,  # each spells its markers in its own way
+        kind.reason,
+        None if kind.hint == "constant_after" else kind.hint,  # which shows only in some of the calls
+        kind.place if has_own_fix else None,
+    )
+
+
+def _loss(parts: Iterable[Misses]) -> Loss:
+    return Loss.sum_of(misses.loss for misses in parts)
+
+
+def _cause(
+    group: _Group, kinds: Mapping[MissKind, Misses], versions: Mapping[Service, Misses], course: Course
+) -> ReportedCause:
+    whole = Misses()
+    for misses in versions.values():
+        whole.merge(misses)
+    typical = kinds[costliest_first({kind: misses.loss for kind, misses in kinds.items()})[0]]
+    excerpt = typical.first_excerpt or whole.first_excerpt
+    in_order = sorted(versions, key=lambda service: (versions[service].times.start, repr(service)))
+    return ReportedCause(
+        agent=group.kind.agent,
+        miss=typical.first.miss,
+        fix=fixes.usual_fix(typical.first.miss, typical.first.framework),
+        is_accepted=group.is_accepted,
+        course=course,
+        loss=whole.loss,
+        calls_by_version={each.version: versions[each].loss.calls for each in in_order if each.version},
+        series=costliest_first(whole.by_series)[:_MOST_EXAMPLES],
+        has_other_series=len(whole.by_series) > _MOST_EXAMPLES,
+        code=costliest_first(whole.by_code)[:_MOST_EXAMPLES],
+        has_other_places=whole.has_other_places,
+        also=sorted(whole.also),
+        idle_seconds=whole.idle_seconds,
+        excerpt=excerpt and excerpt[1],
+    )

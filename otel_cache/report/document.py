@@ -10,32 +10,45 @@ from otel_cache.report.baseline import FORMAT_VERSION, Comparison, Figures
 from otel_cache.report.calls import JudgedCall, Series
 from otel_cache.report.causes import ReportedCause
 from otel_cache.report.report import Report
-from otel_cache.report.summary import Tally
+from otel_cache.report.tally import Tally
 
 Json = dict[str, Any]
 
 
 def as_document(report: Report) -> Json:
-    summary, timeline = report.summary, report.summary.timeline
-    return {
+    timeline = report.summary.input
+    document = {
         "format_version": FORMAT_VERSION,
-        "period": {"start": _time(timeline.start), "end": _time(timeline.end)} if summary.latest else None,
-        "total": _tally(summary.total) | {"seen": report.seen},
+        "period": {"start": _time(timeline.start), "end": _time(timeline.end)} if report.latest else None,
+        "total": _tally(report.total) | {"seen": report.seen},
         "series": [
-            _series(series) | {"code": _code(tally.code)} | _tally(tally)
-            for series, tally in summary.by_series.items()
+            _series(series)
+            | {"code": _code(tally.first_code[1] if tally.first_code else None)}
+            | _tally(tally)
+            for series, tally in report.series.items()
         ],
-        "latest_calls": [_call(number, call) for number, call in summary.latest],
-        "causes": [_cause(cause) for cause in summary.causes.ranked()],
+        "latest_calls": [_call(number, call) for number, call in report.latest],
+        "causes": [_cause(cause) for cause in report.causes],
         "deploys": [
             {"time": _time(time), "service_name": service.name, "service_version": service.version}
-            for time, service in timeline.deploys()
+            for time, service, _ in report.deploys
         ],
         "model_error": report.forecast.model_error,
         "anchored_share": report.forecast.anchored_share,
         "what_if": [_what_if(what_if) for what_if in report.forecast.what_ifs],
+        "folded": {"series": report.folded_series, "causes": report.folded_causes},
         "notes": [*words.limits(report), *report.notes],
     }
+    return dict(_rounded(document))
+
+
+def _rounded(value: Any) -> Any:
+    """The last digits of a float are noise."""
+    if isinstance(value, dict):
+        return {key: item if key == "labels" else _rounded(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_rounded, value))
+    return round(value, 12) if isinstance(value, float) else value
 
 
 def comparison_document(comparison: Comparison) -> Json:
@@ -69,11 +82,11 @@ def _tally(tally: Tally) -> Json:
     return {
         "calls": tally.calls,
         **tally.known(),
-        "cost_is_lower_bound": not tally.is_cost_whole,
+        "cost_is_lower_bound": tally.is_cost_lower_bound,
         "cost_missing": sorted(tally.cost_missing),
         "storage_cost": tally.storage_cost,
-        "outcomes": dict(tally.outcomes),
-        "reasons": dict(tally.reasons),
+        "outcomes": dict(sorted(tally.outcomes.items())),
+        "reasons": dict(sorted(tally.reasons.items())),
         "errors": tally.errors,
         "unpriced": tally.unpriced,
     }
@@ -96,19 +109,20 @@ def _call(number: int, call: JudgedCall) -> Json:
 
 def _cause(cause: ReportedCause) -> Json:
     return {
-        **cause.first._asdict(),
+        **cause.miss._asdict(),
         "agent": cause.agent,
-        "calls": cause.calls,
-        "lost_tokens": cause.lost_tokens,
-        "lost_cost": cause.lost_cost,
+        "calls": cause.loss.calls,
+        "lost_tokens": cause.loss.tokens,
+        "lost_cost": cause.loss.cost,
         "also": list(cause.also),
         "fix": cause.fix,
+        "accepted": cause.is_accepted,
         "series": [_series(series) for series in cause.series],
         "code": [_code(code) for code in cause.code],
-        "began": _time(cause.began),
-        "last_seen": _time(cause.last_seen),
-        "service_name": cause.service.name,
-        "service_version": cause.service.version,
+        "began": _time(cause.course.began),
+        "last_seen": _time(cause.course.last_seen),
+        "service_name": cause.course.service.name,
+        "service_version": cause.course.service.version,
         "calls_by_version": dict(cause.calls_by_version),
     }
 

@@ -12,8 +12,9 @@ from otel_cache.report import figures, words
 from otel_cache.report.baseline import Comparison
 from otel_cache.report.calls import Split
 from otel_cache.report.causes import ReportedCause
+from otel_cache.report.conversations import costliest, in_order
 from otel_cache.report.report import Report
-from otel_cache.report.timeline import ROUND_WIDTHS, Column, Timeline
+from otel_cache.report.timeline import MOST_COLUMNS, ROUND_WIDTHS, Timeline
 from otel_cache.version import __version__
 
 _MOST_TIME_LABELS = 8
@@ -21,11 +22,16 @@ _MOST_NAMED_DEPLOYS = 6  # more names would overlap; the rest show theirs on hov
 _MOST_OPEN_CHANGES = 8  # the rest are folded away, so that the causes stay near the top
 _PARTS = {
     "read": "read from the cache",
-    "written": "written",
-    "new": "new, not written",
+    "new": "new",
     "lost": "lost: sent before and billed again",
+    "unjudged": "not read, and not judged",
     "unmeasured": "not measured",
 }
+
+
+class Column(NamedTuple):
+    start: float
+    split: Split
 
 
 class _Mark(NamedTuple):
@@ -39,22 +45,23 @@ class _Chart(NamedTuple):
     levels: list[_Mark]
     times: list[_Mark]
     deploys: list[_Mark]
+    column_seconds: float | None
 
 
 def as_html(report: Report, comparison: Comparison | None = None) -> str:
     summary = report.summary
     by_code: dict[str, list[ReportedCause]] = {}
-    for cause in summary.causes.ranked():
+    for cause in report.causes:
         by_code.setdefault(words.code_name(cause.code[0]) if cause.code else "", []).append(cause)
     return _template().render(
         report=report,
-        total=summary.total,
-        timeline=summary.timeline,
-        chart=_chart(summary.timeline) if summary.latest else None,
-        whole=functools.reduce(Split.plus, (column.split for column in summary.timeline.columns()), Split()),
+        total=report.total,
+        timeline=summary.input,
+        chart=_chart(report) if report.latest else None,
+        whole=sum(summary.input.columns.values(), Split()),
         causes_by_code=by_code,
-        conversations=summary.conversations.costliest(),
-        rows=sorted(summary.by_series.items(), key=lambda row: (-(row[1].cost or 0), -row[1].input_tokens)),
+        conversations=costliest(summary.turns or ()),
+        rows=list(report.series.items()),
         comparison=comparison,
     )
 
@@ -76,21 +83,27 @@ def _template() -> jinja2.Template:
     return environment.get_template("report.html")
 
 
-def _chart(timeline: Timeline) -> _Chart:
-    columns = timeline.columns()
+def _chart(report: Report) -> _Chart:
+    timeline, turns = report.summary.input, report.summary.turns
+    seconds = None if turns and len(turns) <= MOST_COLUMNS else timeline.column_seconds
+    if seconds is None:
+        columns = [Column(turn.time, turn.split) for turn in in_order(turns or ())]
+    else:
+        indexes = range(min(timeline.columns), max(timeline.columns) + 1)
+        columns = [Column(index * seconds, timeline.columns.get(index, Split())) for index in indexes]
     tallest = max(1, *(sum(column.split) for column in columns))
     step = _round_step(tallest)
     steps = math.ceil(tallest / step)
     levels = [_Mark(level / steps, figures.compact(level * step)) for level in range(steps + 1)]
     times = [
-        _Mark(index / len(columns), _time_label(timeline, columns, index))
-        for index in _labelled(columns, timeline.column_seconds)
+        _Mark(index / len(columns), _time_label(timeline, columns, index) if seconds else f"call {index + 1}")
+        for index in _labelled(columns, seconds)
     ]
     deploys = [
-        _Mark(_place_of(time, columns, timeline.column_seconds), words.service_name(service))
-        for time, service in timeline.deploys()
+        _Mark(_place_of(time, columns, seconds), words.service_name(service))
+        for time, service, _ in report.deploys
     ]
-    return _Chart(columns, steps * step, levels, times, deploys)
+    return _Chart(columns, steps * step, levels, times, deploys, seconds)
 
 
 def _round_step(tallest: int) -> int:
@@ -108,9 +121,7 @@ def _labelled(columns: list[Column], column_seconds: float | None) -> Sequence[i
     return [index for index, column in enumerate(columns) if round(column.start * 1000) % interval == 0]
 
 
-def _time_label(timeline: Timeline, columns: list[Column], index: int) -> str:
-    if timeline.column_seconds is None:
-        return f"call {index + 1}"
+def _time_label(timeline: Timeline[Split], columns: list[Column], index: int) -> str:
     start = datetime.fromtimestamp(columns[index].start, UTC)
     if timeline.end - timeline.start > 86_400:
         return f"{start:%b %d %H:%M}"

@@ -10,7 +10,7 @@ from otel_cache.report.causes import ReportedCause
 from otel_cache.report.figures import UNKNOWN, compact, dollars, percent, plural
 from otel_cache.report.page import Page, Span
 from otel_cache.report.report import Report
-from otel_cache.report.summary import Tally
+from otel_cache.report.tally import Tally
 
 _MOST_ROWS = 20
 _MOST_CAUSES = 8
@@ -25,8 +25,8 @@ _BLOCKS, _ASCII_BLOCKS = "█▒·", "#+."
 
 def render(report: Report, page: Page, comparison: Comparison | None = None) -> Page:
     """Without the report's notes, which the caller adds as it sees fit."""
-    total = report.summary.total
-    if report.summary.by_series:
+    total = report.total
+    if report.series:
         page.paragraph(_headline(total), "bold")
         page.paragraph(_money(report))
         for section in (_totals, _bars, _causes, _changes):
@@ -57,7 +57,7 @@ def _headline(total: Tally) -> str:
 
 
 def _money(report: Report) -> str:
-    total, parts = report.summary.total, []
+    total, parts = report.total, []
     if total.cost is not None:
         parts.append(f"{'' if total.is_cost_whole else 'at least '}{dollars(total.cost)} spent")
     if (savings := total.savings) is not None:
@@ -70,8 +70,8 @@ def _money(report: Report) -> str:
 
 
 def _totals(report: Report, page: Page) -> None:
-    by_series, total = report.summary.by_series, report.summary.total
-    largest = sorted(by_series, key=lambda series: -by_series[series].input_tokens)
+    by_series, total = report.series, report.total
+    largest = sorted(by_series, key=lambda series: by_series[series].size, reverse=True)
     shown = set(largest[:_MOST_ROWS])
     by_model: dict[Series, list[Series]] = {}
     for series in by_series:
@@ -118,9 +118,9 @@ def _bars(report: Report, page: Page) -> None:
     key = [Span(f"  {block} {name}", style) for block, (name, style) in zip(blocks, _PARTS, strict=True)]
     _heading("Input of the latest calls ", page, *key)
     by_series: dict[Series, list[tuple[int, CallRecord]]] = {}
-    for number, call in report.summary.latest:
+    for number, call in report.latest:
         by_series.setdefault(call.series, []).append((number, call.record))
-    digits, length = len(str(report.summary.total.calls)), page.width * 3 // 8
+    digits, length = len(str(report.total.calls)), page.width * 3 // 8
     for series, records in by_series.items():
         page.line(Span(words.series_name(series), "cyan"))
         for number, record in records:
@@ -154,7 +154,7 @@ def _remark(record: CallRecord) -> Span:
 
 
 def _causes(report: Report, page: Page) -> None:
-    causes = report.summary.causes.ranked()
+    causes = report.causes
     if not causes:
         page.line()
         page.paragraph(words.without_causes(report))
@@ -172,7 +172,7 @@ def _cause(cause: ReportedCause, page: Page) -> None:
     page.paragraph(words.cause_rows(cause), "cyan", "    In:    ")
     for code in cause.code:
         page.paragraph(words.code_name(code), "cyan", "    Code:  ")
-    if any(cause.service):
+    if any(cause.course.service):
         page.paragraph(words.cause_beginning(cause), lead="    Since: ")
     for line in (cause.excerpt or "").splitlines():
         page.paragraph(line, lead="    Text:  ")

@@ -1,11 +1,13 @@
-"""Input over time, and the moments at which versions were deployed, in bounded memory."""
+"""Sums over time, in bounded memory. The columns depend on the calls alone, and not on their order."""
 
-from typing import NamedTuple
+import itertools
+import math
+from collections.abc import Iterable
+from typing import Generic, Self, TypeVar
 
-from otel_cache.report.calls import Service, Split
+from otel_cache.report.calls import Split
 
-MOST_COLUMNS = 120  # each is then still a few pixels wide
-_MOST_VERSIONS = 200
+MOST_COLUMNS = 120  # in a chart, each is then still a few pixels wide
 _MINUTE, _HOUR, _DAY = 60_000, 3_600_000, 86_400_000
 # Milliseconds. Each divides the next, so narrow columns merge into wide ones exactly.
 ROUND_WIDTHS = (
@@ -14,63 +16,99 @@ ROUND_WIDTHS = (
     *(_DAY << doublings for doublings in range(32)),
 )
 
-
-class Column(NamedTuple):
-    start: float  # seconds since the epoch
-    split: Split
+_Amount = TypeVar("_Amount", int, Split)
 
 
-class Deploy(NamedTuple):
-    time: float
-    service: Service
+class Timeline(Generic[_Amount]):
+    """Times are seconds since the epoch."""
 
+    __slots__ = ("_width", "columns", "end", "start")
 
-class Timeline:
     def __init__(self) -> None:
-        self.start, self.end = float("inf"), float("-inf")
-        self._first_calls: list[Column] = []
-        self._width = ROUND_WIDTHS[0]
-        self._columns: dict[int, Split] = {}
-        self._first_seen: dict[Service, float] = {}
+        self.start, self.end, self._width = math.inf, -math.inf, ROUND_WIDTHS[0]
+        self.columns: dict[int, _Amount] = {}  # by their start, in widths
 
-    def add(self, time: float, split: Split, service: Service) -> None:
-        self.start, self.end = min(self.start, time), max(self.end, time)
-        if len(self._first_calls) <= MOST_COLUMNS:
-            self._first_calls.append(Column(time, split))
-        while self._index(self.end) - self._index(self.start) >= MOST_COLUMNS:
-            self._widen()
-        self._add_to(self._index(time), split)
-        if service.version and len(self._first_seen) < _MOST_VERSIONS:
-            self._first_seen.setdefault(service, time)
+    @classmethod
+    def sum_of(cls, timelines: Iterable[Self]) -> Self:
+        total = cls()
+        for timeline in timelines:
+            total.merge(timeline)
+        return total
 
     @property
-    def column_seconds(self) -> float | None:
-        """None while the calls are so few that each has a column of its own."""
-        return self._width / 1000 if len(self._first_calls) > MOST_COLUMNS else None
+    def column_seconds(self) -> float:
+        return self._width / 1000
 
-    def columns(self) -> list[Column]:
-        if self.column_seconds is None:
-            return sorted(self._first_calls)
-        indexes = range(self._index(self.start), self._index(self.end) + 1)
-        return [Column(index * self.column_seconds, self._columns.get(index, Split())) for index in indexes]
+    def add(self, time: float, amount: _Amount) -> None:
+        if time > self.end:
+            self.end = time
+        if time < self.start:
+            self.start = time
+        index = int(time * 1000) // self._width
+        if index in self.columns:
+            self.columns[index] += amount
+        else:
+            self.columns[index] = amount
+            self._fit()
 
-    def deploys(self) -> list[Deploy]:
-        """The first call of each version but a service's earliest, which was there before the calls began."""
-        deploys, names = [], set()
-        for service, time in self._first_seen.items():
-            if service.name in names:
-                deploys.append(Deploy(time, service))
-            names.add(service.name)
-        return deploys
+    def merge(self, other: Self) -> None:
+        if other.columns:
+            self.start, self.end = min(self.start, other.start), max(self.end, other.end)
+            self._fit()
+            self._absorb(other.columns, other._width)
 
-    def _index(self, time: float) -> int:
-        return int(time * 1000) // self._width
+    def _fit(self) -> None:
+        first, last, narrow = int(self.start * 1000), int(self.end * 1000), self._width
+        if last // narrow - first // narrow >= MOST_COLUMNS:
+            self._width = next(each for each in ROUND_WIDTHS if last // each - first // each < MOST_COLUMNS)
+            columns, self.columns = self.columns, {}
+            self._absorb(columns, narrow)
 
-    def _add_to(self, index: int, split: Split) -> None:
-        self._columns[index] = split.plus(self._columns[index]) if index in self._columns else split
+    def _absorb(self, columns: dict[int, _Amount], width: int) -> None:
+        for narrow, amount in columns.items():
+            index = narrow * width // self._width
+            self.columns[index] = self.columns[index] + amount if index in self.columns else amount
 
-    def _widen(self) -> None:
-        narrow, columns = self._width, self._columns
-        self._width, self._columns = ROUND_WIDTHS[ROUND_WIDTHS.index(narrow) + 1], {}
-        for index, split in columns.items():
-            self._add_to(index * narrow // self._width, split)
+
+class CallTimes(Timeline[int]):
+    """When some calls began."""
+
+    __slots__ = ()
+
+    @property
+    def calls(self) -> int:
+        return sum(self.columns.values())
+
+    def calls_between(self, start: float, end: float) -> float:
+        """An estimate, which takes a column's calls to be evenly spread."""
+        counts = []
+        for index, calls in self.columns.items():
+            left, right = self._edges(index)
+            if left < right:
+                counts.append(calls * max(0, min(end, right) - max(start, left)) / (right - left))
+            elif start <= left <= end:
+                counts.append(calls)
+        return math.fsum(counts)
+
+    def pauses(self) -> list[tuple[float, float]]:
+        """The start and the end of each stretch of empty columns."""
+        pairs = itertools.pairwise(sorted(self.columns))
+        return [(self._edges(one)[1], self._edges(other)[0]) for one, other in pairs if other > one + 1]
+
+    def without(self, some: "CallTimes") -> "CallTimes":
+        """`some` are among these calls."""
+        rest = CallTimes.sum_of([self])
+        rest._absorb({index: -calls for index, calls in some.columns.items()}, some._width)
+        rest.columns = {index: calls for index, calls in rest.columns.items() if calls > 0}
+        return rest
+
+    def is_absent(self, others: "CallTimes", start: float, end: float) -> bool:
+        """Whether so many of the others came in that time, which has none of these, that it is no chance."""
+        run = others.calls_between(start, end)
+        usual = 1 + others.calls_between(self.start, self.end) / self.calls
+        # Random calls leave five times their usual gap under once in a hundred. Bursts leave longer ones.
+        return run >= 5 * usual and all(run > 2 * others.calls_between(*pause) for pause in self.pauses())
+
+    def _edges(self, index: int) -> tuple[float, float]:
+        seconds = self.column_seconds
+        return max(self.start, index * seconds), min(self.end, (index + 1) * seconds)

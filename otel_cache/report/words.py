@@ -9,7 +9,7 @@ from otel_cache.report.calls import Series, Service
 from otel_cache.report.causes import ReportedCause
 from otel_cache.report.figures import UNKNOWN, compact, dollars, duration, moment, percent, plural
 from otel_cache.report.report import ALL_SEEN, Report
-from otel_cache.report.summary import Tally
+from otel_cache.report.tally import Tally
 
 UNRATED: dict[Outcome, str] = {
     "unreported": "unreported",
@@ -74,7 +74,7 @@ def row_gaps(tally: Tally) -> str:
 
 def limits(report: Report) -> list[str]:
     """What the report could not judge."""
-    total, sentences = report.summary.total, []
+    total, sentences = report.total, []
     if total.unmeasured:
         sentences.append(
             f"{percent(1 - (total.measured or 0))} of the calls could not be judged:"
@@ -100,9 +100,9 @@ def limits(report: Report) -> list[str]:
 
 
 def without_causes(report: Report) -> str:
-    if not report.summary.total.has_read:
+    if not report.total.has_read:
         return "No call said what it read from the cache."
-    if not report.summary.total.has_verdict:
+    if not report.total.judged:
         return "No call could be judged."
     if limits(report) or report.notes:
         return "Nothing was lost in the calls that could be judged."
@@ -110,20 +110,22 @@ def without_causes(report: Report) -> str:
 
 
 def cause_title(cause: ReportedCause) -> str:
-    return advice.describe(cause.first._replace(also=(), idle_seconds=None)) + (
-        ", and at other places" if cause.has_other_places else ""
+    return (
+        advice.describe(cause.miss._replace(also=(), idle_seconds=None))
+        + (", and at other places" if cause.has_other_places else "")
+        + " (accepted)" * cause.is_accepted
     )
 
 
 def cause_loss(cause: ReportedCause) -> str:
-    calls = plural(cause.calls, "call")
+    calls = plural(cause.loss.calls, "call")
     if cause.idle_seconds:
         calls += f", idle for {' to '.join(dict.fromkeys(map(duration, cause.idle_seconds)))},"
-    if cause.lost_tokens is None:
-        return calls.rstrip(",") + ("" if cause.first.reason == "below_minimum" else ", loss unknown")
-    if cause.lost_cost is None:
-        return f"{calls} lost about {compact(cause.lost_tokens)} tokens, unpriced"
-    return f"{calls} lost about {dollars(cause.lost_cost)} ({compact(cause.lost_tokens)} tokens billed again)"
+    if cause.loss.tokens is None:
+        return calls.rstrip(",") + ("" if cause.miss.reason == "below_minimum" else ", loss unknown")
+    if cause.loss.cost is None:
+        return f"{calls} lost about {compact(cause.loss.tokens)} tokens, unpriced"
+    return f"{calls} lost about {dollars(cause.loss.cost)} ({compact(cause.loss.tokens)} tokens billed again)"
 
 
 def cause_rows(cause: ReportedCause) -> str:
@@ -132,10 +134,10 @@ def cause_rows(cause: ReportedCause) -> str:
 
 
 def cause_beginning(cause: ReportedCause) -> str:
-    service = service_name(cause.service)
+    service = service_name(cause.course.service)
     counts = [f"{plural(calls, 'call')} in {version}" for version, calls in cause.calls_by_version.items()]
     where = f", in {service}" if service else ""
-    return moment(cause.began) + where + (f" ({', '.join(counts)})" if len(counts) > 1 else "")
+    return moment(cause.course.began) + where + (f" ({', '.join(counts)})" if len(counts) > 1 else "")
 
 
 def accuracy(forecast: Forecast) -> str:

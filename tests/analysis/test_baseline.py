@@ -56,7 +56,7 @@ def test_rows_match_after_the_code_has_moved_and_against_a_report_that_names_no_
     before = document(("a", "/ci/1/app.py", 3), ("b", "/ci/1/app.py", 9))
     after = document(("a", "/ci/2/app.py", 5), ("b", "/ci/2/app.py", 11), ("b", "/ci/2/app.py", 11))
     rows = Baseline.of(before).compare(after).rows
-    assert [(row.before.calls, row.after.calls) for row in rows] == [(1, 1), (1, 2)]
+    assert [(row.before.calls, row.after.calls) for row in rows] == [(1, 2), (1, 1)]
     (row,) = Baseline.of(before | {"format_version": 0}).compare(after).rows
     assert (row.before.calls, row.after.calls) == (2, 3)
 

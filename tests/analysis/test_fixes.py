@@ -5,6 +5,7 @@ import types
 import pytest
 
 from otel_cache.cli.run import follower, spool
+from otel_cache.fleet.analysis import analyse
 from otel_cache.report.calls import IncomingCall
 from otel_cache.report.document import as_document
 from testbed.analysis import fixes
@@ -25,6 +26,12 @@ def test_the_headline_is_what_the_fix_really_saves(name, api):
     assert abs(fixes.error_of(WORKLOADS[name], api)) < 0.015
 
 
+def test_a_call_that_cost_nothing_lost_no_money():
+    records = play(WORKLOADS["clock in the system prompt"], "messages", 1)
+    total = analyse(IncomingCall(record._replace(cost=0.0)) for record in records).report().total
+    assert total.lost_tokens > 0 and (total.lost_cost, total.input_cost) == (0, 0)
+
+
 @pytest.fixture
 def follow(tmp_path, monkeypatch):
     """Runs a follower that refreshes its files after each of these lists of records."""
@@ -39,7 +46,7 @@ def follow(tmp_path, monkeypatch):
 
         monkeypatch.setattr(follower, "REFRESH_SECONDS", 0)
         monkeypatch.setattr(spool.Reader, "drain", drain)
-        reporter = types.SimpleNamespace(can_refresh=True, write_files=lambda *_, **__: None)
+        reporter = types.SimpleNamespace(by=(), can_refresh=True, write_files=lambda *_, **__: None)
         following = follower.Follower(tmp_path, reporter, show_text=False)
         return as_document(following.follow())
 

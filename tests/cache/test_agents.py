@@ -9,12 +9,14 @@ from otel_cache.report.calls import IncomingCall
 from tests.cache.kit import OWN_SERVER, RULES, fault, marked, prose, say, tool, turns, user
 
 
-def summary_of(traffic):
-    return analyse(IncomingCall(record, exported=found.exported) for record, found in traffic.settled).summary
+def report_of(traffic):
+    return analyse(
+        IncomingCall(record, exported=found.exported) for record, found in traffic.settled
+    ).report()
 
 
 def agents_in(traffic):
-    return {series.agent: tally.calls for series, tally in summary_of(traffic).by_series.items()}
+    return {series.agent: tally.calls for series, tally in report_of(traffic).series.items()}
 
 
 @pytest.mark.parametrize(("named", "reason"), [(str, None), (lambda _: "one", "system_changed")])
@@ -99,7 +101,7 @@ def test_turns_that_nobody_saw_are_lost_only_once_the_agent_is_known_to_converse
     assert fault(traffic.chat(turns(4, "a"))) is None
     traffic.chat(turns(5, "a"), read=6200)
     assert fault(traffic.chat(turns(4, "b"), read=3000)) == "history_unread"
-    assert "history_unread" not in summary_of(traffic).total.reasons
+    assert "history_unread" not in report_of(traffic).total.reasons
 
 
 def transcript(first, last):
@@ -115,8 +117,8 @@ def test_a_window_inside_one_text(traffic):
 def test_a_transcript_behind_a_changing_line_of_the_system_prompt_is_one_cause(traffic):
     for n in range(2, 12):
         traffic.chat([], f"Choose the next of {n % 3} and {n % 5}. {transcript(0, n)}")
-    (cause,) = summary_of(traffic).causes.ranked()
-    assert (cause.first.reason, cause.calls) == ("system_changed", pytest.approx(8, abs=1))
+    (cause,) = report_of(traffic).causes
+    assert (cause.miss.reason, cause.loss.calls) == ("system_changed", pytest.approx(8, abs=1))
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 from otel_cache.records.record import CallRecord, agent_of
 from otel_cache.records.usage import Usage, outcome_of
-from otel_cache.report.calls import JudgedCall, series_of
+from otel_cache.report.calls import JudgedCall, Service, series_of
 from otel_cache.report.report import Report
 from otel_cache.report.summary import Summary
 
@@ -23,8 +23,17 @@ def record(total=1000, read=0, write=None, **members):
     return made._replace(agent=made.agent or agent_of(made.labels, None, made.code))
 
 
-def report_of(records, notes=()):
-    summary = Summary()
-    for each in records:
-        summary.add(JudgedCall(each, series_of(each, each.agent)))
-    return Report(summary, notes=notes)
+def call(record, service=None, version=None, **members):
+    return JudgedCall(record, series_of(record, record.agent), Service(service, version), **members)
+
+
+def summary_of(calls, by=()):
+    """Of calls, or of plain records."""
+    summary = Summary(by)
+    for each in calls:
+        summary.add(each if isinstance(each, JudgedCall) else call(each))
+    return summary
+
+
+def report_of(calls, notes=(), **members):
+    return Report(summary_of(calls), notes=notes, **members)

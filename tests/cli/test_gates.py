@@ -5,7 +5,7 @@ from otel_cache.records.miss import Miss
 from otel_cache.report.acceptance import Acceptance
 from otel_cache.report.calls import JudgedCall, series_of
 from otel_cache.report.summary import Summary
-from tests.cli.records import record
+from tests.cli.records import record, report_of
 
 HIT, UNMEASURED, FAILED = record(read=900, cost=9.0), record(None, None), record(None, None, error_type="429")
 LOSS = record(cost=9.0, miss=Miss("expired", lost_tokens=800, lost_cost=0.5))
@@ -44,3 +44,12 @@ def test_an_accepted_loss_fails_no_gate(gate):
         assert failures(records, accept=[name], **gate) == []
     for name in ("handoff", "expired@chat"):
         assert len(failures(records, accept=[name], **gate)) == 1
+
+
+def test_only_the_misses_with_an_accepted_hint_are_accepted():
+    plain = Miss("system_changed", "system[0]", lost_tokens=100, lost_cost=0.5)
+    records = [record(cost=9.0, miss=miss) for miss in (plain._replace(hint="constant_after"), plain)]
+    assert failures(records, max_lost=0.2, accept=["constant_after"]) == ["0.25 of input cost was lost"]
+    assert len(report_of(records).causes) == 1
+    causes = report_of(records, acceptance=Acceptance.of(["constant_after"])).causes
+    assert {cause.miss.hint: cause.is_accepted for cause in causes} == {"constant_after": True, None: False}

@@ -1,4 +1,3 @@
-import pickle
 import re
 
 import pytest
@@ -8,12 +7,9 @@ from hypothesis import strategies as st
 from otel_cache.records.miss import Miss
 from otel_cache.records.record import CACHE_STORAGE, CodeLocation
 from otel_cache.report import figures
-from otel_cache.report.calls import JudgedCall, series_of
 from otel_cache.report.document import as_document
 from otel_cache.report.page import Page
 from otel_cache.report.render import render
-from otel_cache.report.report import Report
-from otel_cache.report.summary import MOST_SERIES, Summary
 from testbed.programs import ROOT, run_python
 from tests.cli.records import record, report_of
 
@@ -133,27 +129,6 @@ def test_a_cause_names_its_code_its_idle_times_and_what_would_remain():
     text = report(*(record(miss=miss._replace(idle_seconds=idle), code=code) for idle in (900, 420, 600)))
     for words in ("3 calls, idle for 7 min to 15 min,", "reply (/x/app.py:7)", "Also:  not_marked"):
         assert words in text
-
-
-def test_summary_stops_growing():
-    def add(numbers):
-        for n in numbers:
-            miss = Miss("tools_changed", f"tools[{n}]", lost_tokens=1)
-            call = record(request_model=f"m{n}", labels={"user": f"{n}" * 500}, miss=miss, start_time=n)
-            summary.add(JudgedCall(call, series_of(call, call.agent)))
-        return len(pickle.dumps(summary))
-
-    summary = Summary()
-    assert add(range(1000, 2000)) * 1.01 > add(range(2000, 9000))
-    assert sum(tally.calls for tally in summary.by_series.values()) == 8000
-    assert sum(cause.lost_tokens for cause in summary.causes.ranked()) == 8000
-    assert "other models" in str(render(Report(summary), Page()))
-
-
-def test_surplus_labels_keep_their_model():
-    text = report(*(record(labels={"user": n}) for n in range(MOST_SERIES + 50)))
-    assert row(text, " other labels")[0] == "50" and row(text, "all")[0] == str(MOST_SERIES + 50)
-    assert "and 181 smaller rows with 181 calls" in text
 
 
 @given(st.text(st.characters(), max_size=150), st.sampled_from(["utf-8", "ascii"]), st.integers(20, 120))

@@ -26,6 +26,17 @@ def test_streams_arguments_and_status_pass_through(run):
     assert list(run.temporary.iterdir()) == []
 
 
+def test_calls_are_charged_to_a_span_label(run):
+    code = """
+        import app, otel_cache
+        app.call()
+        with otel_cache.span_labels(tenant="acme"):
+            app.call(2)
+    """
+    assert run(python(code), "--by tenant --csv -") == 0
+    assert [line.split(",")[:2] for line in run.out.splitlines()[1:]] == [["", "1"], ["acme", "2"]]
+
+
 def test_every_kind_of_child_is_counted_once(run):
     code = """
         import app, multiprocessing, os, subprocess, sys, threading

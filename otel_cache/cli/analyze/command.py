@@ -26,7 +26,7 @@ _WHY_NO_CALLS = "A span counts when it has the attribute otel_cache.outcome."
 
 
 def analyze(options: argparse.Namespace) -> int:
-    for name in filter(None, (options.json, options.html)):
+    for name in filter(None, (options.json, options.html, options.csv)):
         if holds_spans(Path(name)):  # as after `--json spans/*`
             raise Failure(f"{name} holds spans, which the report would overwrite. Name another file.")
     reporter, console = Reporter(options), Console(stderr=True)
@@ -43,7 +43,9 @@ def analyze(options: argparse.Namespace) -> int:
     finally:
         gc.enable()
     try:
-        reporter.show(report, Terminal(stderr=STDOUT in (options.json, options.html)), _WHY_NO_CALLS)
+        reporter.show(
+            report, Terminal(stderr=STDOUT in (options.json, options.html, options.csv)), _WHY_NO_CALLS
+        )
     finally:  # also when the pipe has closed, as under `head`
         reporter.write_files(report, exit_status=None)
     failures = reporter.gates.failures(report.summary)
@@ -54,8 +56,11 @@ def analyze(options: argparse.Namespace) -> int:
 def _report(options: argparse.Namespace, progress: Progress) -> Report:
     notes = Notes()
     calls = Sources(options.service, options.hours, notes, progress).read(options.paths)
-    analysis = Analysis(is_exported=True)
-    tracked, seen = iter(progress.track(calls, len(calls), description="Analysing calls")), ShareSeen()
+    analysis = Analysis(is_exported=True, by=options.by)
+    tracked, seen = (
+        iter(progress.track(calls.calls(options.by), len(calls), description="Analysing calls")),
+        ShareSeen(),
+    )
     while batch := [decoded(incoming, notes) for incoming in itertools.islice(tracked, CALLS_A_BATCH)]:
         for exported in filter(None, [incoming.exported for incoming in batch]):
             seen.count(exported.process, exported.sequence)

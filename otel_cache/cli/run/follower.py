@@ -13,6 +13,7 @@ from otel_cache.report.report import Report
 
 REFRESH_SECONDS = 2.0
 MOST_KEPT = 10_000  # calls; they take about 50 MB, and three seconds to analyse
+MOST_ROWS = 10_000  # a server may run for days, with labels that never repeat
 
 
 class Follower:
@@ -25,7 +26,7 @@ class Follower:
     def __init__(self, folder: str, reporter: Reporter, *, show_text: bool) -> None:
         self._notes = Notes()
         self._reader = spool.Reader(folder, self._notes, show_text=show_text)
-        self._analysis, self._reporter = Analysis(is_exported=False), reporter
+        self._analysis, self._reporter = Analysis(is_exported=False, by=reporter.by), reporter
         self._waiting: list[IncomingCall] = []
         self._all: list[IncomingCall] | None = []  # None once there are too many
         self.has_ended = threading.Event()
@@ -39,7 +40,7 @@ class Follower:
                     self._catch_up()
             self._read()
         if self._all is not None:
-            self._analysis, self._waiting = Analysis(is_exported=False), self._all
+            self._analysis, self._waiting = Analysis(is_exported=False, by=self._reporter.by), self._all
         self._analyse_waiting()
         return self._analysis.result.report(self._notes)
 
@@ -56,6 +57,8 @@ class Follower:
     def _analyse_waiting(self) -> None:
         self._analysis.add(sorted(self._waiting, key=lambda incoming: incoming.record.start_time))
         self._waiting.clear()
+        if len(self._analysis.result.summary.rows) > 3 * MOST_ROWS:
+            self._analysis.result.summary.fold(MOST_ROWS)
 
     def _catch_up(self) -> None:
         self._analyse_waiting()

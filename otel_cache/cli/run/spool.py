@@ -15,7 +15,7 @@ from typing import Any, BinaryIO
 from otel_cache.diagnosis.live import Diagnosis
 from otel_cache.records.miss import Miss
 from otel_cache.records.notes import Notes
-from otel_cache.records.record import NO_LABELS, CallRecord, CodeLocation
+from otel_cache.records.record import CallRecord, CodeLocation
 from otel_cache.records.usage import Usage
 from otel_cache.report.calls import IncomingCall, conversation_id_of, short_labels
 from otel_cache.sketch.export import writer_with
@@ -42,7 +42,7 @@ class Writer:
         if self._key:
             record = record._replace(
                 labels=short_labels(record.labels),
-                span_labels=NO_LABELS,
+                span_labels=short_labels(record.span_labels),
                 conversation_id=conversation_id_of(record),
                 usage=record.usage._replace(turns=()),  # only pricing needs them
                 sketch=diagnosis.exported

@@ -1,7 +1,7 @@
 """Rebuilds a call's record from its span: the reverse of `outputs/attributes.py`."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, get_args
 
 import msgspec
@@ -45,12 +45,12 @@ class _Attributes:
             map(str, msgspec.json.decode(value) if isinstance(value, str) else value)
         )  # Jaeger's arrays
 
-    def labels(self) -> Labels:
-        pairs = ((name, self._get(name)) for name in self.texts("otel_cache.labels"))
+    def labels(self, keys: Collection[str]) -> Labels:
+        pairs = ((name, self._get(name)) for name in keys)
         return {name: value for name, value in pairs if isinstance(value, LabelValue)}
 
 
-def record_of(span: Span) -> CallRecord:
+def record_of(span: Span, span_labels: Collection[str] = ()) -> CallRecord:
     found, outcome = _Attributes(span.attributes), span.attributes[names.OUTCOME]
     if outcome not in _OUTCOMES or not 0 <= span.start < _LAST_TIME:
         raise ValueError(outcome)
@@ -63,7 +63,7 @@ def record_of(span: Span) -> CallRecord:
         server_address=found.text(names.SERVER_ADDRESS),
         server_port=found.count(names.SERVER_PORT),
         stream=found.flag("gen_ai.request.stream"),
-        labels=found.labels(),
+        labels=found.labels(found.texts("otel_cache.labels")),
         start_time=span.start,
         duration=span.duration,
         time_to_first_chunk=found.number("gen_ai.response.time_to_first_chunk"),
@@ -80,6 +80,8 @@ def record_of(span: Span) -> CallRecord:
         miss=_miss(found, span.attributes),
         provider_reason=None,
         cost_missing=found.texts("otel_cache.cost.missing"),
+        # A span does not list these, and another tracer's attributes beside them may hold the prompt.
+        span_labels=found.labels(span_labels),
         code=code,
         # Spans of 0.2.0 have no agent. Labels of both kinds are attributes under their own names.
         agent=found.text(names.AGENT) or agent_of(span.attributes, None, code),

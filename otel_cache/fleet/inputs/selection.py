@@ -31,12 +31,12 @@ class Selection:
         except MALFORMED:
             self._notes.add(f"A batch of spans in {source} is malformed, and the rest of it was skipped.")
 
-    def __iter__(self) -> Iterator[IncomingCall]:
+    def calls(self, span_labels: Collection[str]) -> Iterator[IncomingCall]:
         """In the order that they began."""
         self._note_unmatched_options()
         for span in self._spans:
             try:
-                yield IncomingCall(record_of(span), service=span.service)
+                yield IncomingCall(record_of(span, span_labels), service=span.service)
             except MALFORMED:
                 self._notes.add("Some spans have attributes that cannot be read, and were skipped.")
 
