@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.analysis import scale
+from testbed.advice import closed_loop
 from testbed.analysis import causes, fixes, what_ifs
 from testbed.analysis.traces import read_trace
 
@@ -16,6 +17,9 @@ def parse():
     parts = parser.add_subparsers(dest="part", required=True)
     parts.add_parser("causes", help=causes.__doc__)
     parts.add_parser("fixes", help=fixes.__doc__)
+    parts.add_parser("advice", help=closed_loop.__doc__).add_argument(
+        "programs", nargs="?", type=int, default=100
+    )
     add = parts.add_parser("what-ifs", help=what_ifs.__doc__).add_argument
     add("traces", nargs="+", type=Path)
     add("--ids", action="store_true", help="give each call its session as gen_ai.conversation.id")
@@ -31,6 +35,8 @@ def measure(options, folder):
         return causes.measure(folder)
     if options.part == "fixes":
         return fixes.measure()
+    if options.part == "advice":
+        return closed_loop.measure(options.programs)
     if options.part == "scale":
         return scale.measure(folder, options.sizes)
     traces = {path.name.partition(".")[0]: read_trace(path, options.every) for path in options.traces}

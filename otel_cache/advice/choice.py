@@ -1,6 +1,7 @@
 """Picks the best combination of changes for each agent, and lists every change by what it saves alone."""
 
 from collections.abc import Iterator
+from itertools import product
 
 from otel_cache.advice import (
     fix_prefix,
@@ -36,8 +37,13 @@ def forecast_of(tables: Tables, withheld: Withheld | None = None) -> Forecast:
         return Forecast()
     what_ifs: list[WhatIf] = []
     together: dict[Subject, float | None] = {}
+    best = {subject: _best_policy(table) for subject, table in tables.items()}
+    uncached = {subject for subject in best if best[subject].layout not in (Layout.PRESENT, Layout.LAST)}
     for subject, table in tables.items():
-        together[subject], items = _advice_for(subject, table, withheld or table.withheld)
+        policy = best[subject]
+        if table.sources & uncached:  # there would be no warm conversation to go on from
+            policy = policy._replace(mends=tuple(mend for mend in policy.mends if mend != "share_prefix"))
+        together[subject], items = _advice_for(subject, table, policy, withheld or table.withheld)
         what_ifs += items
     for item in _for_teams(tables, withheld):
         what_ifs.append(item)
@@ -58,15 +64,18 @@ def forecast_of(tables: Tables, withheld: Withheld | None = None) -> Forecast:
     )
 
 
+def _best_policy(table: Table) -> Policy:
+    """Each change in it has to earn its place."""
+    margin = SMALLEST_SAVING * table.billed
+    policies = [policy for policy in _policies(table, margin) if not _lacks_evidence(table, policy)]
+    return max(policies, key=lambda each: round(table.saving(each) - margin * len(_parts(each)), 9))
+
+
 def _advice_for(
-    subject: Subject, table: Table, withheld: Withheld | None
+    subject: Subject, table: Table, best: Policy, withheld: Withheld | None
 ) -> tuple[float | None, list[WhatIf]]:
     """What the best combination saves, and the single changes."""
     margin = SMALLEST_SAVING * table.billed
-    policies = sorted(
-        _policies(table, margin), key=lambda each: margin * len(_parts(each)) - table.saving(each)
-    )
-    best = next(policy for policy in policies if not _lacks_evidence(table, policy))
     items = []
     for change in _single_changes(table, best):
         item = _what_if(subject, table, change, best, margin)
@@ -108,7 +117,7 @@ def _timings(table: Table) -> list[list[Policy]]:
 
 def _mends(table: Table) -> list[list[Mend]]:
     """By kind. A team's one prompt is no change to one agent."""
-    tried = {mend for *_, mend in table.saved}
+    tried = {mend for *_, needs in table.saved for mend in needs}
     kinds: list[list[Mend]] = [
         ["fix_prefix"],
         ["send_one_first"],
@@ -124,22 +133,14 @@ def _policies(table: Table, margin: float) -> Iterator[Policy]:
     """A mend and a marker may need each other. A lifetime or a ping has to pay by itself."""
     timings = [timing for kind in _timings(table) for timing in kind if table.saving(timing) > margin]
     yield _UNCHANGED
-    for layout in (Layout.PRESENT, *_layouts(table)):
-        for timing in (_UNCHANGED, *timings):
-            if (
-                layout is Layout.PRESENT or not timing.pings
-            ):  # pings are replayed with the present markers only
-                gains = {
-                    mend: round(table.saved[layout, timing.lifetime, mend], 9)
-                    for kind in _mends(table)
-                    for mend in kind
-                }
-                mends = [max(kind, key=gains.__getitem__) for kind in _mends(table)]
-                yield timing._replace(
-                    layout=layout, mends=tuple(mend for mend in mends if gains[mend] > margin)
-                )
     if table.unmarked_saving is not None:
         yield Policy(layout=None)
+    choices = list(product(*[[None, *kind] for kind in _mends(table)]))
+    for layout, timing in product((Layout.PRESENT, *_layouts(table)), (_UNCHANGED, *timings)):
+        if layout is Layout.PRESENT or not timing.pings:  # pings are replayed with the present markers only
+            for mends in choices:
+                if not (timing.pings and "send_one_first" in mends):  # each warms the cache for a fan-out
+                    yield timing._replace(layout=layout, mends=tuple(filter(None, mends)))
 
 
 def _parts(policy: Policy) -> list[Policy]:
@@ -201,7 +202,9 @@ def _what_if(subject: Subject, table: Table, change: Policy, best: Policy, margi
             how=f"{edit.how} This is second best, to take only in place of {' and '.join(instead_of)}."
         )
     elif not is_recommended and saving > 0:
-        why_not = f"it adds nothing to {others}" if saving > margin else _TOO_SMALL
+        why_not = (
+            f"it adds nothing to {others or 'the recommended changes'}" if saving > margin else _TOO_SMALL
+        )
     mend = Trim(INTERVALS[0]) if edit.turns else next(iter(change.mends), None)
     labels = tuple(sorted((table.labels or {}).items()))
     return WhatIf(
@@ -222,7 +225,7 @@ def _for_teams(tables: Tables, withheld: Withheld | None) -> Iterator[WhatIf]:
     """One item for each team, under the agent that loses most to its handoffs."""
     for sizes in handoff.teams({subject: table.own_prompts for subject, table in tables.items()}):
         team = {subject: tables[subject] for subject in sizes if subject in tables}
-        gains = {subject: table.saved[Layout.PRESENT, None, "handoff"] for subject, table in team.items()}
+        gains = {subject: table.saved[Layout.PRESENT, None, ("handoff",)] for subject, table in team.items()}
         cost = sum(
             (sum(sizes.values()) - sizes[each]) * table.price_of_longer_prompt for each, table in team.items()
         )

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Sequence
 
-from otel_cache.advice import fix_prefix, handoff, mark, send_one_first, share_prefix, trim_in_steps
+from otel_cache.advice import fix_prefix, handoff, send_one_first, share_prefix, trim_in_steps
 from otel_cache.advice.keep_alive import Gaps
 from otel_cache.advice.mark import Layout, Places
-from otel_cache.advice.replay import Replay, Replayed
+from otel_cache.advice.replay import Replay
 from otel_cache.advice.results import Subject
+from otel_cache.advice.savings import Mending, savings_of
 from otel_cache.advice.step import Anchor, Step
 from otel_cache.advice.tables import Mend, Table, Tables
 from otel_cache.advice.trim_in_steps import INTERVALS, Leftovers, Trim
@@ -23,7 +24,7 @@ class Forecaster:
         """`began` is when the calls did, if this gets only a part of them."""
         self.tables, self._began = Tables(), began
         self._places: BoundedMap[Subject, Places] = BoundedMap(_MOST_SUBJECTS)
-        self._replay, self._gaps = Replay(), Gaps()
+        self._replay, self._gaps, self._heads = Replay(), Gaps(), fix_prefix.Heads()
         self._leftovers = trim_in_steps.leftovers_by_conversation()
 
     def table_of(self, step: Step) -> Table:
@@ -66,9 +67,10 @@ class Forecaster:
         if sketch.markers:
             table.unmarked_saving = (table.unmarked_saving or 0) + actual - step.total * step.prices.input
         self._gaps.add(step, table.places, present, anchor, table.pings)
-        mends, carried = self._mends(step, table)
+        mending = self._mending(step, table)
         for layout, call in replayed.items():
-            _add_savings(step, table, layout, call, anchor, actual, mends, carried)
+            for lifetime, needs, saving in savings_of(step, layout, call, anchor, actual, mending):
+                table.saved[layout, lifetime, needs] += saving
 
     def _check_model(self, step: Step, table: Table, actual: float, unanchored: float) -> None:
         """Misses that really happened are put into the model. A hit that it cannot explain is its error."""
@@ -78,74 +80,38 @@ class Forecaster:
             table.checked += step.billed
             table.error += max(unanchored, actual) - step.billed
 
-    def _mends(self, step: Step, table: Table) -> tuple[Sequence[Mend], dict[Mend, float]]:
-        """The changes that would mend this call, and the tokens that each change would add to it."""
-        leftovers, mends = self._leftovers.get(step.conversation), list[Mend]()
+    def _mending(self, step: Step, table: Table) -> Mending:
+        leftovers, mending, head = self._leftovers.get(step.conversation), Mending(), self._heads.send(step)
         kind: Mend | None = None
         if handoff.is_handoff(step):
             table.own_prompts |= (prompts := handoff.own_prompts(step))
-            if prompts:
-                mends.append(kind := "handoff")
-        elif trim_in_steps.is_cut(step):
-            leftovers, kind = leftovers or Leftovers(), _ANY_TRIM
-            mends += leftovers.cut(step.dropped)
-            table.drops_turns |= "history_trimmed" in step.reasons
+            kind = "handoff" if prompts else None
         elif change := fix_prefix.changed_in(step):
-            mends.append(kind := "fix_prefix")
+            kind, mending.has_changed, mending.head = "fix_prefix", True, head
             if change in table.changes or len(table.changes) < _MOST_CHANGES:
                 table.changes[change] += step.repeated.tokens - (step.usage.cache_read or 0)
-            if dropped := step.dropped:
-                leftovers = leftovers or Leftovers()
-                leftovers.edited_out += dropped
         elif send_one_first.is_too_early(step):
-            mends.append(kind := "send_one_first")
+            kind = "send_one_first"
+        mending.needs = [(kind,)] if kind else []
+        if kind != "handoff" and trim_in_steps.is_cut(step):
+            leftovers, kind, mending.is_cut = leftovers or Leftovers(), kind or _ANY_TRIM, True
+            also = mending.needs[0] if mending.has_changed else ()
+            mending.needs = [(*also, trim) for trim in leftovers.cut(step.dropped)]
+            table.drops_turns |= "history_trimmed" in step.reasons
+        elif mending.has_changed and (dropped := step.dropped):
+            leftovers = leftovers or Leftovers()
+            leftovers.edited_out += dropped
+        mending.as_continuation = share_prefix.cost_as_continuation(step)
+        if mending.as_continuation is not None and (source := share_prefix.source_of(step)):
+            table.sources.add(source)
         if code := step.record.code:
             table.losses[kind, code] += (step.miss and step.miss.lost_cost) or step.billed / 1e6
-        if leftovers is None:
-            return mends, {}
-        self._leftovers.put(step.conversation, leftovers)
-        return mends, {"fix_prefix": leftovers.edited_out, **leftovers.since_cut}  # type: ignore[dict-item]
+        if leftovers:
+            self._leftovers.put(step.conversation, leftovers)
+            mending.leftovers = leftovers
+        return mending
 
 
 def _can_be_marked(step: Step) -> bool:
     """A cache that is never renewed is a gateway's explicit one, which takes one marker only."""
     return step.lookup.storage.needs_markers and step.lookup.sketch.rules.renews
-
-
-def _add_savings(
-    step: Step,
-    table: Table,
-    layout: Layout,
-    call: Replayed,
-    anchor: Anchor,
-    actual: float,
-    mends: Sequence[Mend],
-    carried: dict[Mend, float],
-) -> None:
-    saved, is_remarked = table.saved, layout is not Layout.PRESENT
-    costs = mended = call.costs(step, anchor)
-    if step.reasons:
-        # New markers come with the split or the extra marker that they need.
-        needs_markers = mark.needs_split(step) or mark.is_too_far(step)
-        is_misplaced = needs_markers or "marker_misplaced" in step.reasons
-        # What it sent again ends with a last message, which BEFORE_LAST does not store.
-        is_stored = not (mends and layout is Layout.BEFORE_LAST and step.change and step.change.continues)
-        if (mends or needs_markers) and is_stored and (is_remarked or not is_misplaced):
-            mended = call.holding(step.repeated).costs(step, Anchor(least=step.usage.cache_read or 0))
-            costs = costs if mends else mended
-    # What a longer history adds is read if the history is, and is otherwise paid for in full.
-    reads_history = (
-        mends or call.read(anchor, call.predicted()) > step.tokens_at(step.lookup.sketch.head)
-        if carried
-        else False
-    )
-    price = step.prices.read if reads_history and call.reach else max(step.prices.input, step.prices.write)
-    continuation = share_prefix.cost_as_continuation(step)
-    for lifetime, cost in costs.items():
-        saved[layout, lifetime, None] += actual - cost
-        for mend in mends:
-            saved[layout, lifetime, mend] += cost - mended[lifetime]
-        for mend, tokens in carried.items():
-            saved[layout, lifetime, mend] -= tokens * price
-        if continuation is not None:
-            saved[layout, lifetime, "share_prefix"] += cost - continuation

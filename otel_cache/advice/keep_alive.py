@@ -26,6 +26,7 @@ class Pings:
 
     lifetime: float | None = None  # None where pings cannot help
     are_refused: bool = False
+    keep_history: bool = False  # and not just a prefix that all conversations share
     gains: Sums[int] = field(default_factory=Sums)  # what the last of so many pings in a gap adds
     prices: Sums[int] = field(default_factory=Sums)  # of one ping, by how many the gap has room for
 
@@ -34,10 +35,9 @@ class Pings:
         return gain - sum(price * min(room, pings) for room, price in self.prices.items())
 
     def merge(self, other: "Pings") -> None:
-        self.lifetime, self.are_refused = (
-            self.lifetime or other.lifetime,
-            self.are_refused or other.are_refused,
-        )
+        self.lifetime = self.lifetime or other.lifetime
+        self.are_refused |= other.are_refused
+        self.keep_history |= other.keep_history
         self.gains.merge(other.gains)
         self.prices.merge(other.prices)
 
@@ -81,6 +81,7 @@ class Gaps:
             self._latest.put(key, prefix)
         pings.prices[MOST_PINGS] += gap.price
         pings.lifetime, pings.are_refused = lifetime, pings.are_refused or sketch.needs_output
+        pings.keep_history |= not places.is_shared_by_many(sketch, call.stored_at)
 
     def _close(self, prefix: int | None, now: float) -> float:
         """Until then, a gap is one after a conversation's end. Returns its length."""
@@ -106,7 +107,8 @@ def _gains(step: Step, call: Replayed, anchor: Anchor, gap: float) -> Iterator[t
 def keep_alive(count: int, pings: Pings, setting: Setting) -> Edit:
     dialect, times = DIALECTS[setting.dialect], "once" if count == 1 else f"up to {count} times"
     interval = (pings.lifetime or 0) - _PING_EARLY
-    when = f"After each {interval:,.0f} s that a conversation is idle, {times} in a gap,"
+    idle = "a conversation" if pings.keep_history else "this agent"
+    when = f"After each {interval:,.0f} s that {idle} is idle, {times} in a gap,"
     what = "send its last request again"
     if dialect.marker:
         what += " up to its last marker, with at most a one-word message after that,"

@@ -64,10 +64,12 @@ class Places:
         self.has_long_turns |= is_too_far(step)
         if step.miss and needs_split(step):
             self.split = step.miss.location
+        elif (end := constant_end(step)) is not None:
+            if _can_end_opening(sketch, end):
+                self._count_fork(sketch, end)
         elif lookup.sharer is None or lookup.extends:
             return
         elif _can_end_opening(sketch, lookup.shared):
-            # Where a fault parts two calls, their opening is longer than what they share.
             if "marker_misplaced" in step.reasons or PREFIX_CHANGES.isdisjoint(step.reasons):
                 self._count_fork(sketch, lookup.shared)
         elif (
@@ -171,6 +173,20 @@ def _legal(sketch: Sketch, position: int) -> int:
     while position > sketch.head and sketch.kinds[position - 1] in refused:
         position -= 1
     return position if position > sketch.tool_count or _takes_marker_after_tools(dialect) else 0
+
+
+def constant_end(step: Step) -> int | None:
+    """Where a change in the head parts it from another conversation: the position of what the two share."""
+    change, sketch = step.change, step.lookup.sketch
+    if (
+        change is None
+        or change.continues
+        or change.start >= sketch.head
+        or PREFIX_CHANGES.isdisjoint(step.reasons)
+    ):
+        return None
+    is_in_whole_blocks = change.size - change.in_head == sketch.size_between(sketch.head, change.end)
+    return change.end if is_in_whole_blocks else sketch.head
 
 
 def needs_split(step: Step) -> bool:

@@ -21,6 +21,7 @@ class Replayed(NamedTuple):
     reach: float  # the most tokens that its markers let it read
     stored_at: int = 0  # the position of the longest prefix that it stores
     found_at: int = 0  # and of its longest entry
+    markers: Sequence[Marker] = ()
 
     def predicted(self, lifetime: Lifetime = None) -> float:
         for tokens, idle, own_lifetime in self.entries:
@@ -33,7 +34,7 @@ class Replayed(NamedTuple):
         return min(self.reach, max(anchor.least, anchored))
 
     def holding(self, entry: Entry) -> "Replayed":
-        return Replayed(sorted([entry, *self.entries], reverse=True), self.writes, self.reach)
+        return self._replace(entries=sorted([entry, *self.entries], reverse=True))
 
     def costs(self, step: Step, anchor: Anchor) -> dict[Lifetime, float]:
         """Of its input: under None as it is, and under each lifetime on offer."""
@@ -130,9 +131,8 @@ def _marked(step: Step, markers: Sequence[Marker], found: list[Stored]) -> Repla
             writes.insert(0, (tokens, lifetime or 0))
     if not writes:
         return NOT_CACHED
-    return Replayed(
-        _entries(step, found), writes, writes[-1][0], markers[-1].position, found[0].position if found else 0
-    )
+    found_at = found[0].position if found else 0
+    return Replayed(_entries(step, found), writes, writes[-1][0], markers[-1].position, found_at, markers)
 
 
 def _automatic(step: Step, found: list[Stored]) -> Replayed:

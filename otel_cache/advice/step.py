@@ -9,7 +9,7 @@ from typing import NamedTuple
 from otel_cache.advice.results import Subject
 from otel_cache.billing.input_prices import InputPrices
 from otel_cache.cache.model import Lookup
-from otel_cache.catalog.cache_rules import DIALECTS, highest_minimum
+from otel_cache.catalog.cache_rules import DIALECTS, HOUR, highest_minimum
 from otel_cache.diagnosis.changes import Change
 from otel_cache.diagnosis.measure import SMALLEST_FAULT
 from otel_cache.records.miss import Miss, Reason
@@ -21,6 +21,8 @@ from otel_cache.sketch.options import seconds_in
 _ESTIMATE_ERROR = 0.1
 # An estimate comes with its lower bound. A prefix of dense text may lie this many times as far above it.
 _SPREAD_UPWARDS = 2
+
+UNDOCUMENTED_LIFETIME = HOUR  # no saving counts on such a cache for longer
 
 Lifetime = float | None  # seconds
 Writes = Sequence[tuple[float, float]]  # the tokens up to each marker that stores, with its lifetime
@@ -75,7 +77,11 @@ class Step:
         """All that it sent again, whether it was read or lost. A sketch cannot be edited, so a replay of a
         change to the prompt is told that the cache holds this."""
         lost, idle = (self.miss.lost_tokens, self.miss.idle_seconds) if self.miss else (0, 0)
-        return Entry((self.usage.cache_read or 0) + (lost or 0), idle or 0, self.lifetime or math.inf)
+        if self.change and self.change.relation != "side_call":
+            idle = self.lookup.started - self.change.earlier.started
+        return Entry(
+            (self.usage.cache_read or 0) + (lost or 0), idle or 0, self.lifetime or UNDOCUMENTED_LIFETIME
+        )
 
     @property
     def dropped(self) -> float:

@@ -1,6 +1,7 @@
 """What one agent's calls would have saved under every combination of changes. Tables add up."""
 
 from dataclasses import dataclass, field
+from itertools import combinations
 from typing import Literal, NamedTuple
 
 from otel_cache.advice.fixes import Setting
@@ -13,8 +14,9 @@ from otel_cache.advice.trim_in_steps import Trim
 from otel_cache.records.miss import Miss
 from otel_cache.records.record import CodeLocation, Labels
 
-# A change to the prompts or to their order. Each mends other calls, so what they save adds up.
+# A change to the prompts or to their order.
 Mend = Literal["fix_prefix", "send_one_first", "share_prefix", "handoff"] | Trim
+Needs = tuple[Mend, ...]  # those that a gain takes: none, one, or `fix_prefix` and a trim
 
 
 class Policy(NamedTuple):
@@ -41,8 +43,8 @@ class Table:
     framework: str | None = None
     labels: Labels | None = None  # those that all calls have
 
-    # Against the calls as they were. A mend's entry is what it adds to that of no mend.
-    saved: Sums[tuple[Layout, Lifetime, Mend | None]] = field(default_factory=Sums)
+    # Against the calls as they were. An entry with needs is what it adds to those with fewer.
+    saved: Sums[tuple[Layout, Lifetime, Needs]] = field(default_factory=Sums)
     has_skipped: bool = False  # some calls were not replayed, so of the other layouts only LAST is whole
     unmarked_saving: float | None = None  # None unless some call had a marker
     lifetimes: set[float] = field(default_factory=set)  # those in use
@@ -51,6 +53,7 @@ class Table:
     drops_turns: bool = False  # its cuts drop turns, and do not just clear results
     price_of_longer_prompt: float = 0  # of one more token ahead of the messages of every call
     own_prompts: dict[Subject, float] = field(default_factory=dict)  # see `handoff`
+    sources: set[Subject] = field(default_factory=set)  # whose conversations `share_prefix` goes on from
     losses: Sums[tuple[Mend | None, CodeLocation]] = field(default_factory=Sums)  # by the line that lost
 
     @property
@@ -61,7 +64,8 @@ class Table:
         layout, lifetime, pings, mends = policy
         if layout is None:
             return self.unmarked_saving or 0
-        return sum([self.saved[layout, lifetime, mend] for mend in (None, *mends)]) + self.pings.saving(pings)
+        met = [needs for count in range(3) for needs in combinations(mends, count)]
+        return sum([self.saved[layout, lifetime, needs] for needs in met]) + self.pings.saving(pings)
 
     def share_labels(self, labels: Labels) -> None:
         if self.labels is None or self.labels != labels:
@@ -88,6 +92,7 @@ class Table:
         self.drops_turns |= other.drops_turns
         self.lifetimes |= other.lifetimes
         self.own_prompts |= other.own_prompts
+        self.sources |= other.sources
         if other.labels is not None:
             self.share_labels(other.labels)
         if other.unmarked_saving is not None:

@@ -94,6 +94,8 @@ def _change(
         if (constant := constant_part(request, caller, comparison)) is None:
             return None
         system, messages = system._replace(size=constant[0]), messages._replace(size=constant[1])
+        if messages.size <= messages.ahead and (tools.difference or system.difference):
+            messages = messages._replace(difference=None)  # two conversations are meant to differ
     end, old_end = _ends(old, new, messages)
     if relation != "version" and messages.difference:
         messages = _as_rewrite(old, new, messages, end, is_joined)
@@ -161,8 +163,8 @@ def _as_rewrite(old: Sketch, new: Sketch, messages: Overlap, end: int, is_joined
             replaced = [] if is_trimmed else [n for n in range(start, first_gap) if n not in messages.same]
             kept = new.size_between(new.head, end) - new.size_of([n for n in replaced if n < end])
             size = min(max(size, kept), old.messages_sample.size)
-        elif 2 * (old.messages_sample.size - size) < old.size_between(old_start, old_first):
-            is_trimmed = False  # they have only moved
+        moved = [n for n in range(old_start, old_first) if old.contents[n] in new.contents]
+        is_trimmed &= 2 * old.size_of(moved) <= old.size_between(old_start, old_first)
     else:
         is_trimmed = False
     trimmed = Miss("history_trimmed", new.path_of_difference(start))

@@ -36,7 +36,15 @@ _DEFAULTS: tuple[object, ...] = (
 )
 _CONVERSE_EXTRA = "additionalModelRequestFields"
 _ASKS_FOR_OUTPUT = frozenset(
-    {_CONVERSE_EXTRA, "thinking", "tool_choice", "output_config", "output_format", "compaction"}
+    {
+        _CONVERSE_EXTRA,
+        "thinking",
+        "tool_choice",
+        "output_config",
+        "output_format",
+        "response_format",
+        "compaction",
+    }
 )
 _CLAUDE_EFFORTS, _CLAUDE_DEFAULT_EFFORT = ("output_config.effort", "outputConfig.effort"), "high"
 # One model has many names: "us.anthropic.claude-x-20260101-v1:0", "anthropic/claude-x", "claude-x@20260101".
@@ -76,18 +84,15 @@ def read_options(request: Request, model: str | None) -> Options:
 
 
 def _needs_output(body: Json) -> bool:
-    """Anthropic refuses `max_tokens: 0` beside each of these."""
+    """Anthropic refuses `max_tokens: 0` beside each of these, in its own spelling or a gateway's."""
     if _ASKS_FOR_OUTPUT.isdisjoint(body):
         return False
+    choice = body.get("tool_choice")
     return (
         mapping((mapping(body.get(_CONVERSE_EXTRA)) or body).get("thinking")).get("type") == "enabled"
-        or mapping(body.get("tool_choice")).get("type") in ("any", "tool")
-        or any(
-            (
-                mapping(body.get("output_config")).get("format"),
-                *map(body.get, ("output_format", "compaction")),
-            )
-        )
+        or (mapping(choice).get("type") or choice) in ("any", "tool", "required", "function")
+        or bool(mapping(body.get("output_config")).get("format"))
+        or any(map(body.get, ("output_format", "response_format", "compaction")))
     )
 
 

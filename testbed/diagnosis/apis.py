@@ -191,7 +191,8 @@ def _messages(ask):
         lambda text: {"type": "thinking", "thinking": text, "signature": "s"},
     )
     system = [{"type": "text", "text": text} for text in ask.system]
-    system[0] |= MARKER if ask.marks_system else {}
+    if system and ask.marks_system:
+        system[0] |= MARKER
     for turn, message in zip(ask.turns, messages, strict=True):
         message["content"][0] |= MARKER if turn.marks_first else {}
     messages[-1]["content"][-1] |= MARKER if ask.marks_end else {}
@@ -207,10 +208,10 @@ def _converse(ask):
         lambda text: {"reasoningContent": {"reasoningText": {"text": text}}},
     )
     system = [{"text": text} for text in ask.system]
-    system[1:1] = [CACHE_POINT] * ask.marks_system
+    system[1:1] = [dict(CACHE_POINT)] * bool(system and ask.marks_system)
     for turn, message in zip(ask.turns, messages, strict=True):
-        message["content"][1:1] = [CACHE_POINT] * turn.marks_first
-    messages[-1]["content"] += [CACHE_POINT] * ask.marks_end
+        message["content"][1:1] = [dict(CACHE_POINT)] * turn.marks_first
+    messages[-1]["content"] += [dict(CACHE_POINT)] * ask.marks_end
     tools = [
         {"toolSpec": tool | {"inputSchema": {"json": tool["inputSchema"]}}}
         for tool in _tools(ask, "inputSchema")

@@ -11,6 +11,7 @@ from testbed.diagnosis.apis import BY_MARKER, CLAUDE
 
 TOKEN = re.compile(r"\w{1,6}|[^\w\s]")  # JSON is denser than prose, as with a real tokenizer
 LOOK_BACK = 20
+SECONDS = {"5m": 300, "30m": 1800, "1h": 3600, "12h": 43_200}
 _MARKERS = ("cache_control", "prompt_cache_breakpoint")
 RULES = {  # minimum tokens, lifetime in seconds, the request members that are part of the key
     "chat": (1024, 1800, ("reasoning_effort", "prompt_cache_key")),
@@ -25,7 +26,7 @@ RULES = {  # minimum tokens, lifetime in seconds, the request members that are p
 
 
 def blocks_of(body):
-    """[tokens, is marked] for each block of the prompt in the order of the cache, and the first message's."""
+    """[tokens, marker] for each block of the prompt in the order of the cache, and the first message's."""
     tools = body.get("tools") or body.get("toolConfig", {}).get("tools", [])
     system = (
         body.get("system") or body.get("instructions") or body.get("systemInstruction", {}).get("parts", [])
@@ -40,12 +41,13 @@ def blocks_of(body):
     blocks = []
     for block in raw:
         if isinstance(block, str):
-            blocks.append([_tokens(block), False])
+            blocks.append([_tokens(block), None])
         elif "cachePoint" in block:
-            blocks[-1][1] = True
+            blocks[-1][1] = block["cachePoint"]
         else:
             content = {key: value for key, value in block.items() if key not in _MARKERS}
-            blocks.append([_tokens(block.get("text") or json.dumps(content)), len(content) < len(block)])
+            marker = next(filter(None, map(block.get, _MARKERS)), None)
+            blocks.append([_tokens(block.get("text") or json.dumps(content)), marker])
     return blocks, first_message
 
 
@@ -55,14 +57,14 @@ def _tokens(text):
 
 
 class Provider:
-    def __init__(self, api):
-        self.api, self.now = api, 0.0
-        self._expiry = {}  # by the hash of a stored prefix
+    def __init__(self, api, latency=0):
+        self.api, self.now, self.latency = api, 0.0, latency
+        self._stored = {}  # by the hash of a prefix: from when it can be read, its last use, and its lifetime
         self.before_storing = None  # called once, between reading the cache and writing it
         self.fail_next = self.ignores_markers = False
 
     def evict(self):
-        self._expiry.clear()
+        self._stored.clear()
 
     def answer(self, url, account, body):
         """The response's body, or None for a failure."""
@@ -79,34 +81,66 @@ class Provider:
         held = 3000 if body.get("previous_response_id") or body.get("cachedContent") else 0
         total = held + sum(len(tokens) for tokens, _ in blocks)
 
-        if self.api == "breakpoints":
-            blocks[-1][1] = True
+        asked = body.get("prompt_cache_options", {})
+        if self.api == "breakpoints" and asked.get("mode") != "explicit":
+            blocks[-1][1] = blocks[-1][1] or {"mode": "implicit"}
         if self.api not in BY_MARKER:
             flat = list(itertools.chain.from_iterable(tokens for tokens, _ in blocks))
-            blocks = [(tuple(flat[n : n + 128]), True) for n in range(0, len(flat) - 127, 128)]
+            blocks = [
+                (tuple(flat[n : n + 128]), {"mode": "automatic"}) for n in range(0, len(flat) - 127, 128)
+            ]
         prefixes, size = [], 0
-        for index, (tokens, is_marked) in enumerate(blocks):
+        for index, (tokens, marker) in enumerate(blocks):
             # Claude's options are in the key of the messages only.
             key = hash((key, tokens, options if index >= first_message or self.api not in CLAUDE else None))
             size += len(tokens)
-            prefixes.append((key, size, is_marked and size >= minimum and not self.ignores_markers))
+            is_stored = marker and size >= minimum and not self.ignores_markers
+            prefixes.append(
+                (key, size, is_stored and SECONDS.get(marker.get("ttl", asked.get("ttl")), lifetime))
+            )
         stored = [n for n, prefix in enumerate(prefixes) if prefix[2]]
         reach = LOOK_BACK if self.api in CLAUDE else len(prefixes) if self.api in BY_MARKER else 1
         reachable = {n for end in stored for n in range(max(0, end - reach + 1), end + 1)}
-        hit = max((n for n in reachable if self._expiry.get(prefixes[n][0], -1) >= now), default=None)
+        hit = max((n for n in reachable if self._holds(prefixes[n][0], now)), default=None)
         read = held + (0 if hit is None else prefixes[hit][1])
 
         interruption, self.before_storing = self.before_storing, None
         if interruption:
             interruption()
-        for n in stored if hit is None else [hit, *stored]:
-            self._expiry[prefixes[n][0]] = now + lifetime
+        if hit is not None:
+            since, _, seconds = self._stored[prefixes[hit][0]]
+            self._stored[prefixes[hit][0]] = since, now, seconds
+        for key, _, seconds in (prefixes[n] for n in stored):
+            since, _, had = self._stored[key] if self._is_alive(key, now) else (now + self.latency, 0, 0)
+            self._stored[key] = since, now, max(had, seconds)
         write = held + prefixes[stored[-1]][1] - read if stored else 0
-        return self._body(body.get("model"), total, read, write)
+        long_write = max(
+            [held + size - read for _, size, seconds in prefixes if (seconds or 0) > lifetime], default=0
+        )
+        return self._body(
+            body.get("model") or re.search("model/([^/]*)|$", url)[1], total, read, write, max(0, long_write)
+        )
 
-    def _body(self, model, total, read, write):
+    def _is_alive(self, key, now):
+        return key in self._stored and sum(self._stored[key][1:]) >= now
+
+    def _holds(self, key, now):
+        return self._is_alive(key, now) and self._stored[key][0] <= now
+
+    def _body(self, model, total, read, write, long_write):
         uncached = total - read - write
         details = {"cached_tokens": read} | ({"cache_write_tokens": write} if self.api in BY_MARKER else {})
+        if long_write and self.api == "breakpoints":
+            details["cache_write_tokens_details"] = {
+                "ttl_12h_tokens": long_write,
+                "ttl_30m_tokens": write - long_write,
+            }
+        by_lifetime = {
+            "ephemeral_1h_input_tokens": long_write,
+            "ephemeral_5m_input_tokens": write - long_write,
+        }
+        if long_write and self.api == "gateway":
+            details["cache_creation_token_details"] = by_lifetime
         if self.api in ("chat", "gateway"):
             usage = {"prompt_tokens": total, "completion_tokens": 50, "prompt_tokens_details": details}
             return answers.chat(model=model, usage=usage)
@@ -118,9 +152,11 @@ class Provider:
             return answers.gemini(usageMetadata=usage | ({"cachedContentTokenCount": read} if read else {}))
         if self.api == "converse":
             cache = {"cacheReadInputTokens": read, "cacheWriteInputTokens": write}
+            cache |= {"cacheDetails": [{"ttl": "1h", "inputTokens": long_write}]} if long_write else {}
             return answers.converse(
                 usage={"inputTokens": uncached, "outputTokens": 50, "totalTokens": total + 50, **cache}
             )
         return answers.message(
-            model=model or "claude-sonnet-4-6", usage=answers.message_usage(uncached, read, write)
+            model=model or "claude-sonnet-4-6",
+            usage=answers.message_usage(uncached, read, write, cache_creation=by_lifetime),
         )

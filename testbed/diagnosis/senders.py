@@ -42,10 +42,10 @@ class Settled(NamedTuple):
 class Process:
     """One process's diagnosis and billing without an SDK, so that many fit in one interpreter."""
 
-    def __init__(self, show_text=False, hash_key=HASH_KEY):
+    def __init__(self, show_text=False, hash_key=HASH_KEY, names_causes=True):
         self._ledger = _ledger()
         self.diagnoser, self._show_text = (
-            Diagnoser(hash_key and hash_key.encode(), names_causes=True),
+            Diagnoser(hash_key and hash_key.encode(), names_causes=names_causes),
             show_text,
         )
 
