@@ -34,7 +34,8 @@ class Replayed(NamedTuple):
         return min(self.reach, max(anchor.least, anchored))
 
     def holding(self, entry: Entry) -> "Replayed":
-        return self._replace(entries=sorted([entry, *self.entries], reverse=True))
+        known = [each for each in self.entries if each.lifetime < math.inf or each.idle <= entry.lifetime]
+        return self._replace(entries=sorted([entry, *known], reverse=True))
 
     def costs(self, step: Step, anchor: Anchor) -> dict[Lifetime, float]:
         """Of its input: under None as it is, and under each lifetime on offer."""

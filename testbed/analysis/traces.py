@@ -1,4 +1,22 @@
-"""Reads traces that hold times, sizes and block ids, and no text. docs/analyze.md gives their format."""
+"""Reads traces that hold times, sizes and block ids, and no text.
+
+A trace is gzipped JSON Lines, with one request a line in time order:
+
+    scope, session       the requests that share a cache and a clock, and the conversation
+    t, model             the start in seconds, and the model
+    prefix               the id of the deepest block that an earlier line defined, or 0. An id stands for
+                         the whole prompt up to its block's end.
+    add                  the blocks after that one, each as [id, tokens] or [id, tokens, role]
+    marks                optional: each marker as [index of its block, lifetime in seconds]
+    input, read, write   optional: the provider's real counts
+
+They were converted from these files on GitHub, at the commits that docs/benchmarks.md gives:
+
+    weka           callanjfox/kv-cache-tester, traces/
+    mooncake       kvcache-ai/Mooncake, FAST25-release/traces/conversation_trace.jsonl
+    pi             badlogic/pi-mono, packages/coding-agent/test/fixtures/large-session.jsonl
+    claude_trace   badlogic/lemmy, apps/claude-trace/test/test-traffic.jsonl
+"""
 
 import gzip
 import json

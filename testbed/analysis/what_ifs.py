@@ -90,7 +90,7 @@ def agents_in(path):
 
 def judge(report, requests, agents=None):
     """A line of figures for the model and for each change, and whether they are good enough."""
-    groups, unchanged = {}, cost_of(requests)
+    groups, unchanged = {}, cost_of(sorted(requests, key=lambda request: request.time))
     for request, agent in zip(
         requests, agents or [report["series"][0]["agent"]] * len(requests), strict=True
     ):
