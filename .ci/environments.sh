@@ -45,7 +45,7 @@ sdk_floors() {
 # back at a release without inline batch results.
 floors() {
     local pins
-    pins="$(lowest otlp cli)"
+    pins="$(lowest otlp cli cluster)"
     install 3.11 "$SDKS" -r - --group workers <<<"$pins"
     run tests/units tests/lifecycle tests/behaviour tests/billing tests/analysis tests/cli/test_report.py \
         --ignore tests/behaviour/test_load.py --ignore tests/analysis/test_backends.py -k 'not mistrals_results'
@@ -58,12 +58,12 @@ newest_python() {
     run tests/sdks tests/units tests/lifecycle tests/behaviour --ignore tests/behaviour/test_load.py
 }
 
-# Threads that run at once show races that the GIL hides. gRPC and gevent are left out.
+# Threads that run at once show races that the GIL hides. gRPC, gevent and DuckDB are left out.
 free_threaded() {
     local python="$TOOLS/python-free-threaded"
     [ -x "$python/bin/python3" ] || micromamba create -y -q -p "$python" -c conda-forge python-freethreading
     "$python/bin/python3" -VV
-    install "$python/bin/python3" "$SDKS" '.[cli]' opentelemetry-exporter-otlp-proto-http websockets
+    install "$python/bin/python3" "$SDKS" jinja2 rich opentelemetry-exporter-otlp-proto-http websockets
     "$VENV/bin/python" -c 'import otel_cache, sys; otel_cache.instrument(); sys.exit(sys._is_gil_enabled())'
     PYTHON_GIL=0 run tests/behaviour/test_{threads,load,capture,labels}.py tests/lifecycle/test_stopping.py \
         tests/sdks/test_{context,endings,harmless,instrumenting}.py -k 'not gevent'
@@ -77,6 +77,11 @@ frozen() {
 tracers() {
     install 3.11 "$SDKS" --group tracers
     EXPECT_TRACERS=1 run tests/sdks/test_beside_tracers.py
+}
+
+stores() {
+    install 3.11 '.[anthropic,otlp,cli]' --group stores
+    EXPECT_GROUP=stores run -n0 tests/analysis/test_clickhouse.py
 }
 
 beside() {
@@ -95,7 +100,7 @@ routes() {
     EXPECT_GROUP=routes-apart run tests/routes/test_switches.py
 }
 
-[ $# -gt 0 ] || set -- neighbours sdk_floors floors newest_python free_threaded frozen tracers beside routes
+[ $# -gt 0 ] || set -- neighbours sdk_floors floors newest_python free_threaded frozen tracers stores beside routes
 for job in "$@"; do
     printf '\n== Environment: %s\n' "$job"
     "$job"

@@ -8,4 +8,5 @@ project = tomllib.loads(Path("pyproject.toml").read_text())["project"]
 extras = project["optional-dependencies"]
 for requirements in (project["dependencies"], *(extras[name] for name in sys.argv[1:])):
     for requirement in requirements:
-        print(requirement.replace(">=", "=="))
+        if not requirement.startswith(project["name"]):  # one extra may include another
+            print(requirement.replace(">=", "=="))

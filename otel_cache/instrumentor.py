@@ -58,6 +58,7 @@ def instrument(
     models: Mapping[str, str] | None = None,
     max_series: int | None = None,
     histograms: bool | None = None,
+    every_call: bool | None = None,
 ) -> None:
     """Records every model call, whether its client is imported before or after.
 
@@ -76,6 +77,7 @@ def instrument(
         models: A deployment, alias or ARN to the model behind it.
         max_series: How many series of one metric keep their own labels.
         histograms: Whether to record histograms beside the counters. Default: True.
+        every_call: With `export`, whether a call gets its span although its trace is not sampled.
 
     All but the first two fall back to the variable OTEL_CACHE_<NAME>. A second call changes nothing.
 

@@ -55,6 +55,7 @@ class Settings:
     models: Mapping[str, str] = field(default_factory=dict)  # by lower-cased deployment, alias or ARN
     max_series: int = DEFAULT_MAX_SERIES
     histograms: bool = True
+    every_call: bool = False
 
 
 def load_settings(given: Mapping[str, Any]) -> Settings:
@@ -265,4 +266,5 @@ _PARSERS: dict[str, Callable[[Any, str], Any]] = {
     "models": _models,
     "max_series": _count,
     "histograms": _switch,
+    "every_call": _switch,
 }

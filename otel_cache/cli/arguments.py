@@ -3,6 +3,7 @@
 import argparse
 import math
 from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
 
 from otel_cache.cli.probe.preset_table import PRESETS
 from otel_cache.cli.probe.presets import CACHE_MODES, SDKS
@@ -25,7 +26,7 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         "analyze",
         usage="%(prog)s PATH... [options]",
         help="find the causes of a fleet's misses in its exported spans, and what each change would save",
-        description="Reads spans as OTLP JSON Lines, or from Jaeger, and prints a report."
+        description="Reads spans from files, Jaeger, Tempo or ClickHouse, and prints a report."
         " Exits with 1 if a gate is not met, and 2 if an input cannot be read.",
         allow_abbrev=False,
     )
@@ -110,10 +111,31 @@ def _add_analyze_options(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="only the calls of this service.name; may be repeated; needed for Jaeger's address",
     )
-    add(
+    start = parser.add_mutually_exclusive_group().add_argument
+    start(
         "--hours",
         type=_number(0.001, 100_000),
         help="only the calls of the last so many hours; default: all of a file, and 24 of Jaeger",
+    )
+    start(
+        "--since",
+        metavar="TIME",
+        type=_time,
+        help="only the calls that began at or after this time, in ISO 8601; UTC unless it has a zone",
+    )
+    add("--until", metavar="TIME", type=_time, help="only the calls that began before this time")
+    engine = parser.add_mutually_exclusive_group().add_argument
+    engine(
+        "--jobs",
+        metavar="N",
+        type=_count,
+        help="how many processes to use; default: one for each core, if the input is large",
+    )
+    engine("--cluster", metavar="ADDRESS", help="work on this Dask scheduler; needs the extra cluster")
+    add(
+        "--work-dir",
+        metavar="FOLDER",
+        help="where to keep temporary files, which a cluster's workers must share; default: TMPDIR",
     )
     _add_report_options(parser)
 
@@ -153,6 +175,21 @@ def _keys(text: str) -> tuple[str, ...]:
         return keys_in(text)
     except ValueError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _time(text: str) -> float:
+    """In seconds since the epoch."""
+    try:
+        moment = datetime.fromisoformat(text.strip().upper().removesuffix(" UTC"))  # as a report prints it
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    except ValueError:
+        raise argparse.ArgumentTypeError("must be in ISO 8601, as 2027-01-04 or 2027-01-04T09:30Z") from None
+
+
+def _count(text: str) -> int:
+    if not text.strip().isdecimal() or not 1 <= int(text) <= 1024:
+        raise argparse.ArgumentTypeError("must be a whole number from 1 to 1,024")
+    return int(text)
 
 
 def _number(least: float, most: float) -> Callable[[str], float]:

@@ -17,6 +17,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 2
     options = parse(arguments)
 
+    if options.name == "analyze" and not importlib.util.find_spec("duckdb"):
+        print("otel-cache: analyze needs an extra: pip install 'otel-cache[cli]'", file=sys.stderr)
+        return 2
     command = getattr(importlib.import_module(f"otel_cache.cli.{options.name}.command"), options.name)
     from otel_cache.report.terminal import Terminal
 

@@ -1,5 +1,5 @@
-"""Turns calls, from one process or a fleet, into the data of a report. `outputs/report/` shows that data.
+"""Turns calls, from one process or a fleet, into the data of a report.
 
-`fold.Analysis` takes calls in the order that they began and makes a `Report`. It judges each against
-the calls of all processes, then adds it to the `summary` and to the what-ifs.
+`analysis` takes calls in the order that they began. It has the `roster` name their agents and `judging` judge
+them, and adds each to the sums and the what-ifs. `inputs` reads stores, and `split` shares out the work.
 """

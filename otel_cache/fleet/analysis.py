@@ -16,12 +16,13 @@ from otel_cache.cache.storage import WHOLE
 from otel_cache.diagnosis.families import Outline
 from otel_cache.fleet.judging import BUDGET, Finding, Fleet, Sketched
 from otel_cache.fleet.roster import Identity, Name, Roster
+from otel_cache.fleet.sampling import NO_SAMPLING, Sampling
 from otel_cache.records.miss import Miss
 from otel_cache.records.notes import Notes
 from otel_cache.records.record import CallRecord
 from otel_cache.records.usage import CACHE_OUTCOMES
 from otel_cache.report.calls import IncomingCall, JudgedCall, series_of
-from otel_cache.report.report import ALL_SEEN, Report
+from otel_cache.report.report import Report
 from otel_cache.report.summary import Summary
 from otel_cache.sketch.decoding import SketchError, decode
 from otel_cache.sketch.export import Exported
@@ -51,14 +52,11 @@ class Result:
         self.tables.merge(other.tables)
         self.notes.merge(other.notes)
 
-    def report(self, notes: Iterable[str] = (), seen: float | None = None) -> Report:
-        """`notes` are from whatever supplied the calls. `seen` is the share that sampling let through."""
-        forecast = forecast_of(self.tables, "sampled" if is_sample(seen) else None)
-        return Report(self.summary, forecast, seen, list(dict.fromkeys([*self.notes, *notes])))
-
-
-def is_sample(seen: float | None) -> bool:
-    return seen is not None and seen < ALL_SEEN
+    def report(self, notes: Iterable[str] = (), sampling: Sampling = NO_SAMPLING) -> Report:
+        """`notes` are from whatever supplied the calls."""
+        forecast = forecast_of(self.tables, "sampled" if sampling.covers_all else None)
+        all_notes = dict.fromkeys([*self.notes, *notes, *sampling.notes()])
+        return Report(self.summary, forecast, sampling.seen, list(all_notes))
 
 
 def decoded(incoming: IncomingCall, notes: Notes) -> IncomingCall:
@@ -115,15 +113,14 @@ class Analysis:
         self,
         calls: Sequence[IncomingCall],
         identities: Sequence[Identity] | None = None,
-        seen: float | None = None,
+        sampling: Sampling = NO_SAMPLING,
     ) -> list[JudgedCall]:
         """One batch, in the order that its calls began. Returns those that count, with their verdicts.
 
-        `identities` are for calls that a `Roster` elsewhere has named. `seen` is as in `Result.report`.
+        `identities` are for calls that a `Roster` elsewhere has named.
         """
         calls = [decoded(incoming, self.result.notes) for incoming in calls]
         identities = identities or identify(calls, self._roster)
-        self._fleet.judge.sees_all = not is_sample(seen)
         pairs = list(zip(calls, identities, strict=True))
         findings = self._fleet.add(
             [
@@ -134,12 +131,14 @@ class Analysis:
         )
         judged, steps = [], []
         for incoming, identity in pairs:
+            is_sampled = sampling.covers(incoming.service.name)
+            self._fleet.judge.sees_all = not is_sampled  # each finding is made only when it is asked for
             finding = next(findings) if incoming.exported else None
             call = self._call(incoming, identity, finding)
             if finding and incoming.exported and (step := _step(call, incoming.exported, finding)):
                 steps.append((step, incoming.is_counted))
                 if incoming.is_counted:
-                    self._note_doubts(step, incoming.exported)
+                    self._note_doubts(step, incoming.exported, is_sampled)
             if incoming.is_counted:
                 self.result.summary.add(call)
                 judged.append(call)
@@ -174,10 +173,12 @@ class Analysis:
             excerpt,
         )
 
-    def _note_doubts(self, step: Step, exported: Exported) -> None:
+    def _note_doubts(self, step: Step, exported: Exported, is_sampled: bool) -> None:
         longest = max([*step.offered, step.lifetime or 0])
         if exported.prices is None:
             self._forecaster.table_of(step).withheld = "unpriced"
+        elif is_sampled:
+            self._forecaster.table_of(step).withheld = "sampled"
         elif step.lookup.started - self._fleet.judge.model.forgotten_until < longest:
             self._forecaster.table_of(step).withheld = "memory"
 

@@ -1,23 +1,52 @@
 """Tells what share of the calls a trace sampler has let through. Each process numbers its sketches."""
 
+from collections import Counter
+from collections.abc import Hashable
+from typing import NamedTuple
+
 from otel_cache.bounded import BoundedMap
+from otel_cache.report.report import ALL_SEEN
 
 MOST_PROCESSES = 100_000
 
 
-class ShareSeen:
-    def __init__(self) -> None:
-        self._sequences: BoundedMap[int, tuple[int, int]] = BoundedMap(MOST_PROCESSES)  # lowest and highest
-        self._seen = self._made = 0
+class Sampling(NamedTuple):
+    seen: float | None = None  # the share of all calls, where that can be told
+    services: frozenset[str | None] = frozenset()  # those whose own calls are a sample
 
     @property
-    def share(self) -> float | None:
-        """Of the calls that each process made between the first and the last one that we got from it."""
-        return min(1.0, self._seen / self._made) if self._made else None
+    def covers_all(self) -> bool:
+        """A service with few calls shows no gaps, and most likely has the sampler that the others have."""
+        return self.seen is not None and self.seen < ALL_SEEN
 
-    def count(self, process: int, sequence: int) -> None:
+    def covers(self, service: str | None) -> bool:
+        return service in self.services or self.covers_all
+
+    def notes(self) -> list[str]:
+        """A report says by itself that all of its calls are a sample."""
+        names = [] if self.covers_all else sorted(name or "one with no name" for name in self.services)
+        return [f"The spans of these services are a sample of their calls: {', '.join(names)}."] * bool(names)
+
+
+NO_SAMPLING = Sampling()
+
+
+class ShareSeen:
+    """Of the calls that each process made between the first and the last one that we got from it."""
+
+    def __init__(self) -> None:
+        self._sequences: BoundedMap[Hashable, tuple[int, int]] = BoundedMap(MOST_PROCESSES)  # lowest, highest
+        self._seen, self._made = Counter[str | None](), Counter[str | None]()  # by service
+
+    def count(self, service: str | None, process: Hashable, sequence: int) -> None:
         low, high = self._sequences.get(process, (sequence, sequence - 1))
         wider = min(low, sequence), max(high, sequence)
         self._sequences.put(process, wider)
-        self._seen += 1
-        self._made += wider[1] - wider[0] - (high - low)
+        self._seen[service] += 1
+        self._made[service] += wider[1] - wider[0] - (high - low)
+
+    def sampling(self) -> Sampling:
+        if not self._made.total():
+            return NO_SAMPLING
+        sampled = [service for service, made in self._made.items() if self._seen[service] < ALL_SEEN * made]
+        return Sampling(min(1.0, self._seen.total() / self._made.total()), frozenset(sampled))

@@ -89,18 +89,22 @@ class Pair:
     """
 
     def __init__(
-        self, resource: Resource, exporters: dict[str, Callable[[], Any]], pace: Pace, max_series: int
+        self, resource: Resource, exporters: dict[str, Callable[[], Any]], pace: Pace, settings: Settings
     ) -> None:
         self.last_call = -math.inf
         self._closing = threading.Event()
         self._threads: list[threading.Thread] = []
         self.tracer_provider = TracerProvider(resource=resource, shutdown_on_exit=False)
+        if settings.every_call:
+            from otel_cache.telemetry.every_call import EveryCall
+
+            self.tracer_provider.sampler = EveryCall(self.tracer_provider.sampler)
         self.meter_provider: metrics.MeterProvider = metrics.NoOpMeterProvider()
         if "TRACES" in exporters:
             self.tracer_provider.add_span_processor(BatchSpanProcessor(exporters["TRACES"]()))
             self._tend(self.tracer_provider, Pace(math.inf, math.inf))  # the processor keeps its own
         if "METRICS" in exporters:
-            reader = _reader(exporters["METRICS"](), max_series)
+            reader = _reader(exporters["METRICS"](), settings.max_series)
             self.meter_provider = MeterProvider([reader], resource, shutdown_on_exit=False, views=_views())
             self._tend(self.meter_provider, pace)
 
@@ -143,7 +147,7 @@ class PrivateProviders:
         self._exporters = {signal: find_exporter(signal) for signal in signals}
         # Opening a gRPC channel in a fork can hang, which must not befall a child that makes no call.
         self.can_build_at_fork = export != "otlp" or all(_protocol(signal) != "grpc" for signal in signals)
-        self._pace, self._max_series = metric_pace(export), settings.max_series
+        self._pace, self._settings = metric_pace(export), settings
         self._first_pid = os.getpid()
         self._pairs: dict[int, Pair] = {}
         self._locks: dict[int, threading.RLock] = {}
@@ -168,9 +172,7 @@ class PrivateProviders:
         if pid not in self._pairs:
             with self._locks.setdefault(pid, threading.RLock()):
                 if pid not in self._pairs:
-                    self._pairs[pid] = Pair(
-                        self._own_resource(), self._exporters, self._pace, self._max_series
-                    )
+                    self._pairs[pid] = Pair(self._own_resource(), self._exporters, self._pace, self._settings)
         return self._pairs[pid]
 
     def shut_down(self, *, wait: bool) -> None:

@@ -56,6 +56,8 @@ class Sinks:
         self._private = None
         self.has_recorded = False
         self._flushing = (threading.Lock(), threading.Lock())
+        if settings.every_call and (settings.tracer_provider or not settings.export):
+            raise ValueError("every_call (OTEL_CACHE_EVERY_CALL) needs export, and no tracer_provider")
         if settings.export and (settings.tracer_provider is None or settings.meter_provider is None):
             from otel_cache.telemetry.export import PrivateProviders  # loads the SDK, which is slow
 

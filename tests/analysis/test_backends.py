@@ -30,13 +30,24 @@ def exported(tmp_path_factory):
         retry(has_arrived)
         (folder / "download.json").write_text(get(f"{jaeger.url}/api/traces", service="support", limit=1500))
         sources = {"files": folder / "spans", "address": jaeger.url, "download": folder / "download.json"}
-        yield turns, sources
+        query = {"service_name": "support", "num_traces": 1500}
+        query |= {"start_time_min": "2020-01-01T00:00:00Z", "start_time_max": "2100-01-01T00:00:00Z"}
+        saved = get(
+            f"{jaeger.url}/api/v3/traces", **{f"query.{name}": value for name, value in query.items()}
+        )
+        (folder / "saved.json").write_text(saved)
+        yield turns, sources | {"saved": folder / "saved.json"}
 
 
-@pytest.mark.parametrize("names", ["files", "address", "download", "files address download"])
-def test_the_planted_faults_are_named(names, exported, analyze, monkeypatch):
+@pytest.mark.parametrize(
+    ("names", "api"),
+    [(names, "api") for names in ("files", "address", "download", "saved")]
+    + [("address", "api/v3"), ("files address download saved", "api/v3")],
+)
+def test_the_planted_faults_are_named(names, api, exported, analyze, monkeypatch):
     turns, sources = exported
-    monkeypatch.setattr(jaeger_input, "TRACES_PER_REQUEST", 50)  # so that it takes many
+    monkeypatch.setattr(jaeger_input, "APIS", [each for each in jaeger_input.APIS if each.path == api])
+    monkeypatch.setattr(jaeger_input, "SEARCH_DEPTH", 50)  # so that it takes many
     result = analyze(*map(sources.get, names.split()), "--service", "support")
     assert result.calls == len(turns) and not result.report["notes"]
     verdicts = dict(causes.judge(result.report, turns))

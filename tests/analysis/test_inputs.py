@@ -14,7 +14,7 @@ import time
 import pytest
 
 from otel_cache.cli.main import main
-from otel_cache.fleet.inputs import files
+from otel_cache.fleet.inputs import documents
 from testbed.analysis.workers import START
 from testbed.programs import free_port
 from tests.analysis.spans import edited, without, written
@@ -120,6 +120,12 @@ def test_a_count_that_is_none_enters_no_sum(value, analyze, lines, tmp_path):
         (json.dumps([{"resourceSpans": []}], indent=2).encode(), "JSON array"),
         (b"info Starting\n" * 101 + METRICS, "it is not JSON"),
         ('{"resourceSpans":[]}\n'.encode("utf-16"), "UTF-16"),
+        ('{"resourceSpans":[]}\n'.encode("utf-16-le"), "UTF-16"),
+        (b'{\n\t"meta":\n\t[\n],\n"data": [{"Duration": 1}]\n}\n', "JSONEachRow"),
+        (b'{"traces": [{"traceID": "1"}]}', "Download each trace"),
+        (b'{"error":{"httpCode":404,"message":"No traces found"}}', "a server's error"),
+        (b"PAR1" + bytes(100), "damaged or cut short"),
+        (gzip.compress(b"PAR1" + bytes(100)), "Parquet inside gzip"),
         (b"\x1f\x8b\x09" + bytes(20), "damaged gzip"),
         (gzip.compress(b"x" * 200_000), "line 1 of"),
         (b"{\n" + b" \n" * 100_000, "Download fewer traces"),
@@ -127,9 +133,24 @@ def test_a_count_that_is_none_enters_no_sum(value, analyze, lines, tmp_path):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_file_of_another_kind_is_named(content, words, analyze, tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "LARGEST_DOCUMENT", 100_000)
+    monkeypatch.setattr(documents, "LARGEST_DOCUMENT", 100_000)
     result = analyze(written(tmp_path / "input", [content]))
     assert (result.status, result.report) == (2, None) and words in result.err and "input" in result.err
+
+
+@pytest.mark.parametrize("line", [0, 20])
+def test_a_file_in_another_encoding_is_named(line, analyze, lines, tmp_path):
+    lines[line] = lines[line].replace(b'"support"', '"Büro"'.encode("cp1252"))
+    result = analyze(written(tmp_path / "spans", lines))
+    assert (
+        result.status == 2 and f"line {line + 1} of" in result.err and "Save the file as UTF-8" in result.err
+    )
+
+
+def test_a_line_of_too_many_values_is_not_parsed(analyze, tmp_path):
+    content = b'{"resourceSpans":[' + b"{}," * 5_000_000 + b"{}]}\n"
+    result = analyze(written(tmp_path / "spans", [gzip.compress(content, 1)]))
+    assert result.status == 2 and "8,000,000 values" in " ".join(result.err.split())
 
 
 def test_inputs_that_are_not_there(analyze, tmp_path):
@@ -156,6 +177,27 @@ def test_hours_apply_to_files_too(analyze, deployed, monkeypatch):
         "No call is within --hours. The last began at 2027-01-04 10:0"
         in analyze(deployed, "--hours", 0.5).out
     )
+
+
+@pytest.mark.parametrize(
+    "cut", ["2027-01-04T10:01:30Z", "2027-01-04 11:01:30+01:00", "2027-01-04 10:01:30 UTC"]
+)
+def test_two_periods_add_up_since_earlier_calls_warm_the_model(cut, analyze, deployed):
+    whole, early, late = (
+        analyze(deployed, *more).report for more in ((), ("--until", cut), ("--since", cut))
+    )
+    assert 12 < early["total"]["calls"] < 30 and late["total"]["seen"] == 1
+    for member in ("calls", "cost", "lost_tokens"):
+        assert early["total"][member] + late["total"][member] == pytest.approx(whole["total"][member])
+
+
+def test_a_period_that_is_wrong_or_empty(analyze, deployed, capsys):
+    assert "must be before" in analyze(deployed, "--since", "2027-01-05", "--until", "2027-01-04").err
+    result = analyze(deployed, "--until", "2027-01-04")
+    assert result.calls == 0 and "No call is within --until" in result.out
+    with pytest.raises(SystemExit, match="2"):
+        analyze(deployed, "--since", "yesterday")
+    assert "ISO 8601" in capsys.readouterr().err
 
 
 def test_a_report_never_overwrites_spans(analyze, deployed, lines, tmp_path):

@@ -1,7 +1,7 @@
 import pytest
 
-from otel_cache.fleet.inputs.documents import Span
 from otel_cache.fleet.inputs.records import record_of
+from otel_cache.fleet.inputs.spans import Span
 from otel_cache.records.miss import Miss
 from otel_cache.records.record import CodeLocation
 from otel_cache.records.usage import Usage

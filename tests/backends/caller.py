@@ -10,7 +10,10 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 
 import anthropic
-from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry import trace
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 import otel_cache
 
@@ -39,6 +42,17 @@ def tenants(count, seed):
                 question = {"role": "user", "content": "Hello"}
                 client.messages.create(model="claude-sonnet-4-6", max_tokens=10, messages=[question])
     otel_cache.flush(timeout=60)  # on a busy machine, this export outlasts the wait at exit
+
+
+def traced_requests(count):
+    """An application with traces of its own. It prints whether each request's was sampled."""
+    provider = TracerProvider()
+    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+    trace.set_tracer_provider(provider)
+    for _ in range(int(count)):
+        with trace.get_tracer("app").start_as_current_span("request") as span:
+            call()
+            os.write(1, json.dumps({"is_sampled": span.is_recording()}).encode() + b"\n")
 
 
 def fork():

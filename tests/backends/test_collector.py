@@ -6,6 +6,7 @@ import re
 import subprocess
 from collections import Counter
 
+import pytest
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -14,6 +15,7 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
+from testbed.analysis.command import analyze
 from testbed.programs import HANG
 from testbed.server import Answer, Server
 from tests.backends.callers import environment, run, token_totals
@@ -81,6 +83,27 @@ def test_files_overlay_writes_model_calls_and_takes_nothing_from_jaeger(tmp_path
     assert not re.search(r"\t(warn|error)\t|deprecat", collector.log.read_text(), re.IGNORECASE)
     assert [span.get("events") for span in spans_in(folder)] == [None] * 3
     assert sorted(len(span["logs"]) for span in jaeger.spans("files")) == [0, 0, 1, 1]
+
+
+@pytest.mark.parametrize("sampler", ["parentbased_traceidratio", "traceidratio", "always_off"])
+def test_every_call_reaches_the_files_and_only_sampled_ones_reach_jaeger(
+    sampler, tmp_path, jaeger, provider_url
+):
+    folder, settings = tmp_path / "spans", {"OTEL_TRACES_SAMPLER": sampler, "OTEL_TRACES_SAMPLER_ARG": "0.3"}
+    settings |= {"OTEL_CACHE_EVERY_CALL": "true", "OTEL_CACHE_HASH_KEY": "a secret of the fleet"}
+    with Collector(tmp_path, jaeger, "files.yaml", COLLECTOR_SPANS_DIR=str(folder)) as collector:
+        printed = run(environment(sampler, collector, provider_url, **settings), "traced_requests", "30")
+
+    sampled, report = sum(line.get("is_sampled", 0) for line in printed), analyze(folder).report
+    assert sampled < 30 and (report["total"]["calls"], report["total"]["seen"]) == (30, 1)
+    assert report["total"]["cache_read"] == token_totals(printed[::2])["read"]
+    assert "Answer briefly" not in (folder / "spans.jsonl").read_text()
+    names = Counter(
+        span["operationName"]
+        for span in jaeger.spans(sampler)
+        if span["tags"].get("otel.scope.name") in ("app", "otel_cache")
+    )
+    assert names == Counter({"request": sampled, "chat claude-sonnet-4-6": sampled})
 
 
 def test_files_rotate_and_outlive_a_restart(tmp_path, jaeger):

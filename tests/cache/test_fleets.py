@@ -48,10 +48,10 @@ def test_a_sampled_healthy_fleet_is_not_accused(api):
         )
         seen = ShareSeen()
         for exported in [decode(record.sketch) for record in sample]:
-            seen.count(exported.process, exported.sequence)
-        calls = Analysis(is_exported=True).add(list(map(IncomingCall, sample)), seen=seen.share)
+            seen.count(None, exported.process, exported.sequence)
+        calls = Analysis(is_exported=True).add(list(map(IncomingCall, sample)), sampling=seen.sampling())
         assert not any(fault(call.record.miss) for call in calls)
-        assert seen.share == pytest.approx(share, abs=0.15)
+        assert seen.sampling().seen == pytest.approx(share, abs=0.15)
 
 
 @pytest.mark.parametrize(("started", "reason"), [(0.5, "concurrent"), (1.5, "unexplained")])

@@ -83,5 +83,5 @@ def test_a_fleet_follows_the_sequences_of_its_latest_processes(others, share, mo
     monkeypatch.setattr(sampling, "MOST_PROCESSES", 100)
     seen = sampling.ShareSeen()
     for process, sequence in [*((n, 0) for n in range(others + 1)), (0, 9)]:
-        seen.count(process, sequence)
-    assert seen.share == share
+        seen.count(None, process, sequence)
+    assert seen.sampling().seen == share

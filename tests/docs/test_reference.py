@@ -92,7 +92,8 @@ def everything(otel, monkeypatch):
 def test_span_attributes(everything):
     documented = set().union(*(names(row[0]) for row in table("telemetry.md", "Attributes")))
     exported = {name for span in everything.spans for name in span.attributes} - {"feature"}
-    assert exported == documented - {"otel_cache.framework"}  # tests/routes has the frameworks
+    # tests/routes has the frameworks, and tests/backends the sampler.
+    assert exported == documented - {"otel_cache.framework", "otel_cache.unsampled"}
 
 
 def test_metrics(everything):

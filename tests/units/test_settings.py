@@ -27,6 +27,7 @@ CLEAN = '["gpt-4.1"]\ninput = 2\noutput = 8.0\ncache_read = 0.5\n'
         ("prices", 5),
         ("prices", {"m": 5}),
         ("http", 2),
+        ("every_call", True),
         ("hash_key", ""),
         ("hash_key", 10**20),
         ("hash_key", b"k" * 15),

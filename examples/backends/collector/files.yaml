@@ -12,6 +12,13 @@ processors:
       spanevent: # The analysis reads none, and other tracers put prompts in them.
         - "true"
 
+  # What `every_call` adds is for the files alone: in a trace store, such a span would have no parent.
+  filter/sampled:
+    error_mode: ignore
+    traces:
+      span:
+        - attributes["otel_cache.unsampled"] == true
+
 exporters:
   file/model_calls:
     path: ${env:COLLECTOR_SPANS_DIR:-spans}/spans.jsonl
@@ -22,6 +29,8 @@ exporters:
 
 service:
   pipelines:
+    traces:
+      processors: [memory_limiter, filter/sampled]
     # A pipeline of its own, so that the filter takes nothing from the others.
     traces/files:
       receivers: [otlp]

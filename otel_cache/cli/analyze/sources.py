@@ -1,83 +1,81 @@
-"""Turns the command's PATH arguments into calls."""
+"""Turns the command's PATH arguments into JSON texts."""
 
 import io
+import math
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
-from rich.progress import Progress
-
+from otel_cache.cli.analyze.progress import Stages
+from otel_cache.fleet.inputs.documents import Text
 from otel_cache.fleet.inputs.errors import InputError, OtherKind
-from otel_cache.fleet.inputs.files import documents_in, files_in
+from otel_cache.fleet.inputs.files import files_in, texts_in
 from otel_cache.fleet.inputs.jaeger import Jaeger
 from otel_cache.fleet.inputs.selection import Selection
 from otel_cache.records.notes import Notes
 from otel_cache.report.figures import plural
 
-_JAEGER_HOURS = 24  # unless --hours says otherwise
-_BUFFER_BYTES = 2**17  # the progress bar moves once for each
+_JAEGER_SECONDS = 24 * 3600  # where no option says when the period begins
+_WARMING_SECONDS = 3600  # how long before the period Jaeger is asked for calls that warm the model
+_BUFFER_BYTES = 2**18
 
 
 class Sources:
-    def __init__(self, services: list[str], hours: float | None, notes: Notes, progress: Progress) -> None:
-        self._services, self._notes, self._progress = services, notes, progress
-        self._now, self._jaeger_seconds = time.time(), (hours or _JAEGER_HOURS) * 3600
-        self._selection = Selection(services, self._now - hours * 3600 if hours else 0, notes)
-        self._task = progress.add_task("Reading spans", total=None)
+    def __init__(self, selection: Selection, scratch: Path, stages: Stages) -> None:
+        self._selection, self._scratch, self._stages = selection, scratch, stages
+        self.notes = Notes()
 
-    def read(self, paths: list[str]) -> Selection:
+    def texts(self, paths: list[str]) -> Iterator[Text]:
         for path in paths:
             try:
-                self._read(path)
+                yield from self._texts(path)
             except OSError as error:
                 raise InputError(f"cannot read {error.filename or path}: {error.strerror}") from None
-        self._progress.update(self._task, total=1, completed=1)
-        return self._selection
 
-    def _read(self, path: str) -> None:
+    def _texts(self, path: str) -> Iterator[Text]:
         if path.startswith(("http://", "https://")):
-            self._read_jaeger(Jaeger(path))
-        elif path == "-":
-            self._progress.reset(self._task, total=None)
-            self._read_stream(cast(io.BufferedReader, sys.stdin.buffer), "standard input")
-        elif Path(path).is_dir():
-            self._read_folder(Path(path))
-        else:
-            self._read_file(Path(path))
+            return self._of_jaeger(Jaeger(path, list(self._selection.services)))
+        if path == "-":
+            return self._of_stream(cast(io.BufferedReader, sys.stdin.buffer), "standard input")
+        return self._of_folder(Path(path)) if Path(path).is_dir() else self._of_file(Path(path))
 
-    def _read_folder(self, folder: Path) -> None:
+    def _of_folder(self, folder: Path) -> Iterator[Text]:
         """A folder may hold other things beside spans, and a Collector may be rotating its files."""
         paths, of_other_kinds = files_in(folder), []
         for number, path in enumerate(paths, 1):
-            self._progress.update(self._task, description=f"Reading file {number:,} of {len(paths):,}")
             try:
-                self._read_file(path)
+                yield from self._of_file(path, f"Reading file {number:,} of {len(paths):,}")
             except OtherKind as error:
                 of_other_kinds.append(str(error))
             except FileNotFoundError:
-                self._notes.add(f"{path} was moved while its folder was being read, and was skipped.")
+                self.notes.add(f"{path} was moved while its folder was being read, and was skipped.")
         if len(of_other_kinds) == len(paths):
             raise InputError(of_other_kinds[0] if paths else f"{folder} holds no file.")
         if of_other_kinds:
             count = plural(len(of_other_kinds), "file")
-            self._notes.add(f"Skipped {count} of another kind in {folder}. For example, {of_other_kinds[0]}")
+            self.notes.add(f"Skipped {count} of another kind in {folder}. For example, {of_other_kinds[0]}")
 
-    def _read_file(self, path: Path) -> None:
-        size = path.stat().st_size
-        self._progress.reset(self._task, total=size)
-        with self._progress.open(path, "rb", total=size, task_id=self._task) as file:
-            self._read_stream(io.BufferedReader(cast(Any, file), _BUFFER_BYTES), str(path))
+    def _of_file(self, path: Path, stage: str = "Reading spans") -> Iterator[Text]:
+        with path.open("rb", _BUFFER_BYTES) as file:
+            yield from self._of_stream(cast(io.BufferedReader, file), str(path), stage, path.stat().st_size)
 
-    def _read_stream(self, stream: io.BufferedReader, name: str) -> None:
-        for document in documents_in(stream, name, self._notes):
-            self._selection.add(document, name)
+    def _of_stream(
+        self, stream: io.BufferedReader, name: str, stage: str = "Reading spans", size: int = 0
+    ) -> Iterator[Text]:
+        self._stages.begin(stage, size)
+        for text in texts_in(stream, name, self.notes, self._scratch):
+            if self._stages.is_due():
+                self._stages.reach(stream.tell() if size else 0)
+            yield text
 
-    def _read_jaeger(self, jaeger: Jaeger) -> None:
-        jaeger.check(self._services)
-        start = max(0, self._now - self._jaeger_seconds)
-        for service in self._services:
-            self._progress.reset(self._task, total=self._now - start)
-            for document, until in jaeger.documents(service, start, self._now):
-                self._selection.add(document, "Jaeger")
-                self._progress.update(self._task, completed=until - start)
+    def _of_jaeger(self, jaeger: Jaeger) -> Iterator[Text]:
+        services, since, until, _ = self._selection
+        end = time.time() if until == math.inf else until
+        start = max(0, since - _WARMING_SECONDS if since else end - _JAEGER_SECONDS)
+        for service in services:
+            self._stages.begin("Asking Jaeger", end - start)
+            for text, reached in jaeger.texts(service, start, end):
+                self._stages.reach(reached - start)
+                yield text

@@ -1,5 +1,6 @@
-"""Reads exported spans back into records.
+"""Reads stores back into calls.
 
-`files` and `jaeger` fetch JSON, and `documents` finds the spans in it. `selection` keeps those that are asked
-for, has `ordering` sort them, and has `records` turn each into a call.
+`files`, `parquet` and `jaeger` cut an input into JSON texts. `reader` turns texts into calls: it has
+`documents` find the spans, `selection` keep those that are asked for, and `records` rebuild each call.
+Only `parquet` needs DuckDB.
 """

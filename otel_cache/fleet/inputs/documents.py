@@ -1,93 +1,95 @@
-"""Finds our spans in a JSON document of OTLP or of Jaeger."""
+"""Tells which store wrote a JSON document, and finds the spans in it."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from otel_cache.report.calls import Service
-from otel_cache.telemetry.attributes import OUTCOME
+import msgspec
 
-# Parsing takes up to ten times a document's size, and all of `analyze` is to fit in 1 GB.
-LARGEST_DOCUMENT = 64 * 2**20
-TOO_LARGE = f"larger than the limit of {LARGEST_DOCUMENT // 2**20} MiB"
-MALFORMED = (AttributeError, KeyError, OverflowError, TypeError, ValueError)
-_OTLP_SIGNALS = frozenset({"resourceSpans", "resourceMetrics", "resourceLogs"})
+from otel_cache.fleet.inputs import clickhouse, jaeger_json, otlp
+from otel_cache.fleet.inputs.spans import Span
 
-
-class Span(NamedTuple):
-    identity: str | None
-    start: float  # seconds since the epoch
-    duration: float
-    service: Service
-    attributes: dict[str, Any]
+# With these limits, parsing a document takes under 1 GB. Spans have a value in every ten bytes or so.
+LARGEST_DOCUMENT, _MOST_VALUES = 64 * 2**20, 8_000_000
+TOO_LARGE = f"larger than the limit of {LARGEST_DOCUMENT // 2**20} MiB or {_MOST_VALUES:,} values"
+MALFORMED = (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError)
 
 
-def is_telemetry(document: object) -> bool:
-    return isinstance(document, dict) and (_is_otlp(document) or _is_jaeger(document))
+class Text(NamedTuple):
+    """One JSON document, or a line that should be one."""
+
+    source: str
+    line: int
+    content: bytes
 
 
-def spans_in(document: dict[str, Any]) -> Iterator[Span]:
-    """Raises one of `MALFORMED` where the document departs from its format."""
-    return _otlp_spans(document) if _is_otlp(document) else _jaeger_spans(document)
+class Document(clickhouse.Row, rename="camel"):
+    """The members of every kind, so that one pass parses any. What is not named here takes no memory."""
+
+    resource_spans: tuple[otlp.ResourceSpans, ...] | None = None
+    resource_metrics: msgspec.Raw = msgspec.Raw()
+    resource_logs: msgspec.Raw = msgspec.Raw()
+    result: otlp.Traces | None = None  # Jaeger's API v3
+    trace: otlp.Traces | None = None  # Tempo's API v2
+    batches: tuple[otlp.ResourceSpans, ...] | None = None  # Tempo's first API, and Grafana's download
+    data: tuple[jaeger_json.Trace, ...] | msgspec.UnsetType | None = msgspec.UNSET  # Jaeger's own JSON
+    processes: dict[str, jaeger_json.Process] | None = None  # and one trace out of that
+    spans: tuple[jaeger_json.JaegerSpan, ...] = ()
+
+    @property
+    def is_telemetry(self) -> bool:
+        kinds = (self._otlp(), self._jaeger(), self.span_attributes, self.trace)
+        return kinds != (None, None, None, None) or bool(self.resource_metrics or self.resource_logs)
+
+    def model_calls(self) -> Iterator[Span]:
+        """Raises one of `MALFORMED` where the document departs from its format."""
+        if batches := self._otlp():
+            return otlp.spans_in(batches)
+        return jaeger_json.spans_in(traces) if (traces := self._jaeger()) else clickhouse.spans_in(self)
+
+    def starts(self) -> list[tuple[str | None, int]]:
+        """Of every span in an answer of Jaeger's: its trace, and its start in microseconds."""
+        return [*otlp.starts_in(self._otlp() or ()), *jaeger_json.starts_in(self._jaeger() or ())]
+
+    def _otlp(self) -> Sequence[otlp.ResourceSpans] | None:
+        if wrapped := self.result or self.trace:
+            return wrapped.resource_spans
+        return self.batches if self.resource_spans is None else self.resource_spans
+
+    def _jaeger(self) -> Sequence[jaeger_json.Trace] | None:
+        if self.processes is not None:
+            return [jaeger_json.Trace(self.processes, self.spans)]
+        return None if self.data is msgspec.UNSET else self.data or ()
 
 
-def _is_otlp(document: dict[str, Any]) -> bool:
-    return not document or not _OTLP_SIGNALS.isdisjoint(document)
+_decode = msgspec.json.Decoder(Document, strict=False).decode  # OTLP writes 64-bit numbers as strings
+_skim = msgspec.json.Decoder(msgspec.Raw).decode
 
 
-def _is_jaeger(document: dict[str, Any]) -> bool:
-    """An answer of its API, which is also what its page downloads, or one trace out of such an answer."""
-    traces = document.get("data", [document])
-    return isinstance(traces, list) and all(isinstance(each, dict) and "processes" in each for each in traces)
+def is_too_large(content: bytes) -> bool:
+    if len(content) <= _MOST_VALUES:
+        return len(content) > LARGEST_DOCUMENT
+    return len(content) > LARGEST_DOCUMENT or sum(map(content.count, b",[{")) > _MOST_VALUES
 
 
-def _jaeger_spans(document: dict[str, Any]) -> Iterator[Span]:
-    for trace in document.get("data", [document]):
-        for span in trace["spans"]:
-            attributes = _tags(span)
-            if OUTCOME in attributes:
-                process = trace["processes"][span["processID"]]
-                service = _service(process.get("serviceName"), _tags(process).get("service.version"))
-                start, duration = span["startTime"] / 1e6, span["duration"] / 1e6
-                yield Span(_identity(span["traceID"], span["spanID"]), start, duration, service, attributes)
+def parse(content: bytes) -> Document | None:
+    """None for anything but sound telemetry."""
+    try:
+        document = _decode(content)
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        return None
+    # The Collector writes an empty export as an empty object.
+    return document if document.is_telemetry or content.strip() == b"{}" else None
 
 
-def _tags(owner: dict[str, Any]) -> dict[str, Any]:
-    return {tag["key"]: tag.get("value") for tag in owner.get("tags") or ()}
+def is_json(content: bytes) -> bool:
+    """Whatever the encoding of its strings."""
+    try:
+        _skim(content)
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        return False
+    return True
 
 
-def _otlp_spans(document: dict[str, Any]) -> Iterator[Span]:
-    for batch in document.get("resourceSpans") or ():
-        resource = _attributes(batch.get("resource") or {})
-        service = _service(resource.get("service.name"), resource.get("service.version"))
-        for scope in batch.get("scopeSpans") or ():
-            for span in scope.get("spans") or ():
-                attributes = _attributes(span)
-                if OUTCOME in attributes:
-                    start, end = int(span["startTimeUnixNano"]), int(span["endTimeUnixNano"])
-                    identity = _identity(span.get("traceId"), span.get("spanId"))
-                    yield Span(identity, start / 1e9, (end - start) / 1e9, service, attributes)
-
-
-def _attributes(owner: dict[str, Any]) -> dict[str, Any]:
-    return {pair["key"]: _value(pair.get("value") or {}) for pair in owner.get("attributes") or ()}
-
-
-def _value(typed: dict[str, Any]) -> Any:
-    if "stringValue" in typed:
-        return typed["stringValue"]
-    if "intValue" in typed:
-        return int(typed["intValue"])  # OTLP writes 64-bit numbers as strings
-    if "doubleValue" in typed:
-        return typed["doubleValue"]
-    if "arrayValue" in typed:
-        return [_value(item) for item in typed["arrayValue"].get("values", ())]
-    return typed.get("boolValue")
-
-
-def _service(name: object, version: object) -> Service:
-    return Service(None if name is None else str(name), None if version is None else str(version))
-
-
-def _identity(trace_id: str | None, span_id: str | None) -> str | None:
-    """The same for a span in either format. Jaeger may leave out leading zeros."""
-    return f"{trace_id.lstrip('0')}-{span_id.lstrip('0')}".lower() if trace_id and span_id else None
+def is_in_other_encoding(content: bytes) -> bool:
+    """For what `parse` refused. Latin-1 can decode anything, so that leaves only the other faults."""
+    return parse(content.decode("latin-1").encode()) is not None

@@ -1,4 +1,4 @@
-"""Rebuilds a call's record from its span: the reverse of `outputs/attributes.py`."""
+"""Rebuilds a call's record from its span: the reverse of `telemetry/attributes.py`."""
 
 import math
 from collections.abc import Collection, Mapping
@@ -6,13 +6,23 @@ from typing import Any, get_args
 
 import msgspec
 
-from otel_cache.fleet.inputs.documents import Span
+from otel_cache.fleet.inputs.spans import Span
 from otel_cache.records.miss import Hint, Miss, Reason
-from otel_cache.records.record import CONVERSATION_ID, CallRecord, CodeLocation, Labels, LabelValue, agent_of
+from otel_cache.records.record import (
+    CONVERSATION_ID,
+    CallRecord,
+    CodeLocation,
+    CostSource,
+    Labels,
+    LabelValue,
+    agent_of,
+)
 from otel_cache.records.usage import LIFETIMES, Outcome, Usage
 from otel_cache.telemetry import attributes as names
 
-_OUTCOMES, _REASONS, _HINTS = (frozenset(get_args(kind)) for kind in (Outcome, Reason, Hint))
+_OUTCOMES, _REASONS, _HINTS, _SOURCES = (
+    frozenset(get_args(kind)) for kind in (Outcome, Reason, Hint, CostSource)
+)
 _WRITES = {lifetime: f"otel_cache.write.{lifetime}.tokens" for lifetime in LIFETIMES}
 _LAST_TIME = 2**63 / 1e9  # OTLP's times are 64 bits of nanoseconds
 
@@ -34,16 +44,17 @@ class _Attributes:
         return value
 
     def count(self, key: str) -> int | None:
-        return None if self._get(key) is None else int(self.number(key) or 0)
+        value = self._get(key)
+        return value if value is None or (type(value) is int and value >= 0) else int(self.number(key) or 0)
 
     def flag(self, key: str) -> bool:
-        return self._get(key) is True
+        return self._get(key) in (True, "true")  # ClickHouse holds every value as text
 
     def texts(self, key: str) -> tuple[str, ...]:
         value = self._get(key) or ()
-        return tuple(
-            map(str, msgspec.json.decode(value) if isinstance(value, str) else value)
-        )  # Jaeger's arrays
+        if isinstance(value, str):  # Jaeger and ClickHouse hold an array as JSON
+            value = msgspec.json.decode(value)
+        return tuple(map(str, value))
 
     def labels(self, keys: Collection[str]) -> Labels:
         pairs = ((name, self._get(name)) for name in keys)
@@ -51,11 +62,13 @@ class _Attributes:
 
 
 def record_of(span: Span, span_labels: Collection[str] = ()) -> CallRecord:
+    """Raises ValueError or TypeError for attributes that otel_cache would not have written."""
     found, outcome = _Attributes(span.attributes), span.attributes[names.OUTCOME]
-    if outcome not in _OUTCOMES or not 0 <= span.start < _LAST_TIME:
+    if outcome not in _OUTCOMES or not (0 <= span.start < _LAST_TIME and abs(span.duration) < _LAST_TIME):
         raise ValueError(outcome)
     function, file = found.text("code.function.name"), found.text("code.file.path")
     code = CodeLocation(function, file, found.count("code.line.number") or 0) if function and file else None
+    source: Any = found.text(names.COST_SOURCE)
     return CallRecord(
         operation=found.text(names.OPERATION) or "chat",
         provider=found.text(names.PROVIDER) or "unknown",
@@ -67,7 +80,7 @@ def record_of(span: Span, span_labels: Collection[str] = ()) -> CallRecord:
         start_time=span.start,
         duration=span.duration,
         time_to_first_chunk=found.number("gen_ai.response.time_to_first_chunk"),
-        response_id=None,
+        response_id=found.text("gen_ai.response.id"),
         response_model=found.text(names.RESPONSE_MODEL),
         finish_reasons=(),
         error_type=found.text(names.ERROR_TYPE),
@@ -75,7 +88,7 @@ def record_of(span: Span, span_labels: Collection[str] = ()) -> CallRecord:
         outcome=outcome,
         cost=found.number("otel_cache.cost"),
         uncached_cost=found.number("otel_cache.uncached_cost"),
-        cost_source=span.attributes.get(names.COST_SOURCE, "unpriced"),
+        cost_source=source if source in _SOURCES else "unpriced",
         prefix_hash=None,
         miss=_miss(found, span.attributes),
         provider_reason=None,

@@ -1,58 +1,54 @@
-"""Keeps the calls that the command asks for, out of many documents."""
+"""Which calls the command asks for, and what to say where there are none."""
 
+import math
 from collections.abc import Collection, Iterator
-from typing import Any
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from otel_cache.fleet.inputs.documents import MALFORMED, Span, spans_in
-from otel_cache.fleet.inputs.ordering import TimeOrdered
-from otel_cache.fleet.inputs.records import record_of
-from otel_cache.records.notes import Notes
-from otel_cache.report.calls import IncomingCall
 from otel_cache.report.figures import moment
 
 _MOST_NAMED_SERVICES = 20
 
 
-class Selection:
-    def __init__(self, services: Collection[str], since: float, notes: Notes) -> None:
-        """With no `services`, the calls of all are kept. `since` is in seconds since the epoch."""
-        self._services, self._since, self._notes = services, since, notes
-        self._found: set[str | None] = set()  # the services that have calls
-        self._latest = 0.0  # the start of their last call
-        self._spans = TimeOrdered()
+class Selection(NamedTuple):
+    """Calls before `since` are kept, to warm the model. Times are in seconds since the epoch."""
 
-    def __len__(self) -> int:
-        return len(self._spans)
+    services: Collection[str] = ()  # none for all
+    since: float = 0
+    until: float = math.inf
+    period: str = "the period"  # as the user named it
 
-    def add(self, document: dict[str, Any], source: str) -> None:
-        try:
-            for span in filter(self._is_wanted, spans_in(document)):
-                self._spans.add(span)
-        except MALFORMED:
-            self._notes.add(f"A batch of spans in {source} is malformed, and the rest of it was skipped.")
 
-    def calls(self, span_labels: Collection[str]) -> Iterator[IncomingCall]:
-        """In the order that they began."""
-        self._note_unmatched_options()
-        for span in self._spans:
-            try:
-                yield IncomingCall(record_of(span, span_labels), service=span.service)
-            except MALFORMED:
-                self._notes.add("Some spans have attributes that cannot be read, and were skipped.")
+@dataclass(slots=True)
+class Found:
+    """What the inputs held, whether or not it was asked for."""
 
-    def _is_wanted(self, span: Span) -> bool:
-        name = span.service.name
-        if name in self._services or len(self._found) < _MOST_NAMED_SERVICES:
-            self._found.add(name)
-        if self._services and name not in self._services:
+    services: set[str | None] = field(default_factory=set)
+    earliest: float = math.inf  # of the calls of the services asked for
+    latest: float = -math.inf
+    has_any_in_period: bool = False
+
+    def keeps(self, selection: Selection, service: str | None, start: float) -> bool:
+        if service in selection.services or len(self.services) < _MOST_NAMED_SERVICES:
+            self.services.add(service)
+        if selection.services and service not in selection.services:
             return False
-        self._latest = max(self._latest, span.start)
-        return span.start >= self._since
+        self.earliest, self.latest = min(self.earliest, start), max(self.latest, start)
+        self.has_any_in_period |= selection.since <= start < selection.until
+        return start < selection.until
 
-    def _note_unmatched_options(self) -> None:
-        for service in self._services:
-            if self._found and service not in self._found:
-                others = ", ".join(sorted(name or "one with no name" for name in self._found))
-                self._notes.add(f"No call is of the service {service}. The spans have: {others}.")
-        if 0 < self._latest < self._since:
-            self._notes.add(f"No call is within --hours. The last began at {moment(self._latest)}.")
+    def merge(self, other: "Found") -> None:
+        self.services |= other.services
+        self.earliest, self.latest = min(self.earliest, other.earliest), max(self.latest, other.latest)
+        self.has_any_in_period |= other.has_any_in_period
+
+    def notes(self, selection: Selection) -> Iterator[str]:
+        names = sorted(name or "one with no name" for name in self.services)[:_MOST_NAMED_SERVICES]
+        for service in selection.services:
+            if names and service not in self.services:
+                yield f"No call is of the service {service}. The spans have: {', '.join(names)}."
+        if self.earliest <= self.latest and not self.has_any_in_period:
+            yield (
+                f"No call is within {selection.period}."
+                f" The last began at {moment(self.latest)}, and the first at {moment(self.earliest)}."
+            )

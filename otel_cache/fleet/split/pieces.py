@@ -1,0 +1,160 @@
+"""Keeps the input in the work folder, in pieces: first as texts, and then as calls."""
+
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
+
+from otel_cache.fleet.analysis import outline_of
+from otel_cache.fleet.inputs.documents import Text
+from otel_cache.fleet.inputs.reader import UNREADABLE, ReadCall, Reader
+from otel_cache.fleet.inputs.selection import Selection
+from otel_cache.fleet.split.keys import keys_of
+from otel_cache.records.record import CallRecord
+from otel_cache.report.calls import IncomingCall, Service, conversation_id_of
+from otel_cache.sketch.decoding import SketchError, decode
+
+PIECE_BYTES = 4 * 2**20
+_LONGEST_NAME = 10_000  # characters
+_BYTES_A_TEXT = 200  # of memory, beside its content
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode_texts = msgspec.msgpack.Decoder(list[Text]).decode
+_decode_call = msgspec.msgpack.Decoder(tuple[CallRecord, str | None, Service]).decode
+
+
+class Address(NamedTuple):
+    """Of a stored call."""
+
+    piece: int
+    position: int
+    size: int
+
+
+class Entry(msgspec.Struct, omit_defaults=True, gc=False):
+    """A call in the index: all that the plan needs of it."""
+
+    piece: int
+    position: int
+    size: int
+    identity: str | None
+    started: float
+    answered: float
+    ended: float
+    service: str | None
+    agent: str | None
+    labels: int  # how many
+    response: str | None  # a hash of its id and counts
+    was_fetched: bool
+    # The rest is only for a call with a sketch.
+    process: str | None = None
+    sequence: int | None = None
+    prompt: int | None = None
+    conversation: int | None = None
+    cache: int | None = None  # a hash of the account and the model
+    turns: list[int] = []
+    sentences: list[int] = []
+    prefixes: list[int] = []
+
+
+def write_texts(texts: Iterable[Text], folder: Path) -> Iterator[int]:
+    """Yields each piece's number once it is written."""
+    texts = iter(texts)
+    for number in itertools.count():
+        piece, size = [], 0
+        while size < PIECE_BYTES and (text := next(texts, None)):
+            piece.append(text)
+            size += len(text.content) + _BYTES_A_TEXT
+        if not piece:
+            return
+        texts_path(folder, number).write_bytes(_encode(piece))
+        yield number
+
+
+def texts_path(folder: Path, piece: int) -> Path:
+    return folder / f"{piece}.texts"
+
+
+def _calls_path(folder: Path, piece: int) -> Path:
+    return folder / f"{piece}.calls"
+
+
+def store_calls(
+    folder: Path, selection: Selection, by: Sequence[str], piece: int
+) -> tuple[int, bytes, Reader]:
+    """A worker's task, which is safe to repeat. Returns the piece, and its index as JSON Lines."""
+    reader, stored, entries = Reader(selection, by), bytearray(), []
+    for text in _decode_texts(texts_path(folder, piece).read_bytes()):
+        for read in reader.calls_in(text):
+            try:
+                content = _encode(read.call[:3])
+            except OverflowError:
+                reader.notes.add(UNREADABLE)
+                continue
+            entries.append(_entry(read, Address(piece, len(stored), len(content))))
+            stored += content
+    draft = folder / f"{piece}.{os.urandom(8).hex()}"  # a worker that was given up on may still be writing
+    draft.write_bytes(stored)
+    draft.replace(_calls_path(folder, piece))
+    return piece, msgspec.json.Encoder().encode_lines(entries), reader
+
+
+def load_calls(folder: Path, addresses: Iterable[Address]) -> dict[Address, IncomingCall]:
+    calls = {}
+    for piece, in_piece in itertools.groupby(sorted(addresses), lambda address: address.piece):
+        with _calls_path(folder, piece).open("rb") as file:
+            for address in in_piece:
+                file.seek(address.position)
+                calls[address] = IncomingCall(*_decode_call(file.read(address.size)))
+    return calls
+
+
+def _entry(read: ReadCall, address: Address) -> Entry:
+    identity, call = read
+    record, started = call.record, call.record.start_time
+    entry = Entry(
+        *address,
+        identity and xxh3_128_hexdigest(identity.encode()),
+        started,
+        started + (record.time_to_first_chunk or record.duration),
+        started + record.duration,
+        call.service.name and call.service.name[:_LONGEST_NAME],
+        record.agent and record.agent[:_LONGEST_NAME],
+        len(record.labels),
+        _response_of(record),
+        _was_fetched(record),
+    )
+    try:
+        exported = decode(record.sketch) if record.sketch else None
+    except SketchError:  # the analysis will say so
+        return entry
+    if exported and (outline := outline_of(IncomingCall(record, None, call.service, exported))):
+        sketch, conversation_id = exported.sketch, conversation_id_of(record)
+        entry.process, entry.sequence = str(exported.process), exported.sequence % 2**63
+        entry.prompt, entry.conversation = outline.prompt, outline.conversation
+        entry.cache = hash((sketch.account, sketch.model))
+        entry.turns, entry.sentences, entry.prefixes = keys_of(
+            sketch, xxh3_64_intdigest(conversation_id.encode()) if conversation_id else None
+        )
+    return entry
+
+
+def _response_of(record: CallRecord) -> str | None:
+    if record.response_id is None:
+        return None
+    return xxh3_128_hexdigest(
+        _encode((record.provider, record.response_id, record.error_type, record.usage[:3]))
+    )
+
+
+def _was_fetched(record: CallRecord) -> bool:
+    """A batch's result takes no time, and the retrieval of a background response names no model.
+
+    Neither sends a prompt. Other calls may share an id without being one call, as on Ollama.
+    """
+    has_no_prompt = record.sketch is None and record.miss is None
+    return has_no_prompt and (record.duration == 0 or record.request_model is None)
