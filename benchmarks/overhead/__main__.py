@@ -19,6 +19,7 @@ from benchmarks.overhead.worker import OURS, work
 from testbed.tracers import FAMILIES
 
 WARM_UP_ROUNDS = 3
+TARGETS = {"agent's turn": ("cheapest", 0.5), "short turn": ("official", 0.5), "small": ("official", 1.5)}
 # No tracer records content, and the anthropic SDK does not trace itself.
 ENVIRONMENT = {
     "ANTHROPIC_OPEN_TELEMETRY": "false",
@@ -38,30 +39,40 @@ def start_worker(setup):
 
 
 def measure(workers, case, rounds):
+    """Microseconds by set-up: in all, before the request, and after the last byte."""
     times, order = {setup: [] for setup in workers}, random.Random(0)
     for number in range(WARM_UP_ROUNDS + rounds):
         for setup in order.sample(list(workers), len(workers)):
             workers[setup].send((*case, number))
-            microseconds, spans = workers[setup].recv()
+            spans, seconds = workers[setup].recv()
             assert (spans >= 1) == (setup != "bare"), f"{setup} made {spans} spans a call on {case}"
-            times[setup].append(microseconds)
+            times[setup].append(seconds)
+    return [
+        _added({setup: [each[part] for each in own] for setup, own in times.items()}) for part in range(3)
+    ]
+
+
+def _added(times):
     bare = times.pop("bare")[WARM_UP_ROUNDS:]
     added = {
         setup: [a - b for a, b in zip(own[WARM_UP_ROUNDS:], bare, strict=True)]
         for setup, own in times.items()
     }
-    return {setup: statistics.median(values) for setup, values in {"bare": bare, **added}.items()}
+    return {setup: statistics.median(values) * 1e6 for setup, values in {"bare": bare, **added}.items()}
 
 
 def against_peers(shape, row):
     peers = {name: row[name] for name in FAMILIES if name in row}
-    if shape == "small" and "official" in peers:
-        return f"{row['otel_cache'] / peers['official']:.2f} x official (1.5)"
-    if peers and min(peers.values()) > 0:
-        return f"{row['otel_cache'] / min(peers.values()):.2f} x cheapest" + " (0.5)" * (
-            shape == "agent's turn"
-        )
-    return ""
+    if not peers or min(peers.values()) <= 0:
+        return ""
+    ratios = {"cheapest": min(peers.values())} | (
+        {"official": peers["official"]} if "official" in peers else {}
+    )
+    peer, target = TARGETS.get(shape, (None, None))
+    return ", ".join(
+        f"{row['otel_cache'] / theirs:.2f} x {name}" + f" ({target})" * (name == peer)
+        for name, theirs in ratios.items()
+    )
 
 
 def import_times(rounds):
@@ -81,6 +92,10 @@ def import_times(rounds):
     return [statistics.median(column) * 1000 for column in zip(*runs, strict=True)]
 
 
+def print_row(name, row, remark=""):
+    print(f"| {name} |", " | ".join(f"{value:,.0f}" for value in row.values()), f"| {remark} |", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -98,9 +113,11 @@ def main():
     print("| µs |", " | ".join(workers), "| otel_cache (target) |\n|---|" + "--:|" * len(workers) + "---|")
     for shape in arguments.shape:
         for api in arguments.api:
-            row = measure(workers, (api, shape), arguments.rounds)
-            figures = " | ".join(f"{value:,.0f}" for value in row.values())
-            print(f"| {api}, {shape} | {figures} | {against_peers(shape, row)} |", flush=True)
+            row, before, after = measure(workers, (api, shape), arguments.rounds)
+            print_row(f"{api}, {shape}", row, against_peers(shape, row))
+            if shape == "short turn":
+                print_row("  before the request", before)
+                print_row("  after the last byte", after)
 
     base, ours = import_times(15)
     print(f"\nStart-up: {ours:.0f} ms, of which OpenTelemetry's instrumentor takes {base:.0f}")

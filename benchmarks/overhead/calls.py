@@ -1,7 +1,9 @@
 """The calls to measure: real SDK clients on in-memory transports."""
 
 import functools
+import itertools
 import json
+import time
 
 import anthropic
 import httpx2
@@ -12,9 +14,10 @@ from benchmarks.overhead import prompts
 from testbed import answers
 from testbed.answers import CLAUDE, GEMINI, GPT, sse
 
-CHUNKS = 500
+CHUNKS = {"agent's turn": 500, "short turn": 20}  # a tool call is a short answer
 APIS = ("chat", "responses", "messages", "gemini")
-SHAPES = ("agent's turn", "small", "400 KB")
+SHAPES = (*CHUNKS, "small", "400 KB")
+MOMENTS = []  # the CPU times at which a request reached the server, and its last byte left it
 
 
 def _body(api, total, read):
@@ -31,13 +34,13 @@ def _body(api, total, read):
     return answers.gemini(usageMetadata={**counts, "candidatesTokenCount": 50})
 
 
-def _stream(api, body):
+def _stream(api, body, chunks):
     """One event a read. A chat stream is asked for its usage, as frameworks ask."""
     if api == "chat":
         first, word, finish, last = answers.chat_events(text="word")
         return [
             sse(first),
-            *[sse(word)] * CHUNKS,
+            *[sse(word)] * chunks,
             sse(finish),
             sse(last | {"usage": body["usage"]}),
             b"data: [DONE]\n\n",
@@ -46,13 +49,18 @@ def _stream(api, body):
         first, last = answers.response_events(usage=body["usage"])
         place = {"item_id": "msg_1", "output_index": 0, "content_index": 0, "sequence_number": 1}
         word = {"type": "response.output_text.delta", **place, "delta": "word", "logprobs": []}
-        return [sse(first), *[sse(word)] * CHUNKS, sse(last)]
+        return [sse(first), *[sse(word)] * chunks, sse(last)]
     if api == "messages":
         first, block, word, *rest = answers.message_events("word")
         first["message"]["usage"] = body["usage"]
-        return [sse(first), sse(block), *[sse(word)] * CHUNKS, *map(sse, rest)]
+        return [sse(first), sse(block), *[sse(word)] * chunks, *map(sse, rest)]
     word = answers.gemini({"text": "word"}, finish=None, usageMetadata=body["usageMetadata"])
-    return [frame.replace(b"\n", b"\r\n") for frame in [*[sse(word)] * CHUNKS, sse(body)]]
+    return [frame.replace(b"\n", b"\r\n") for frame in [*[sse(word)] * chunks, sse(body)]]
+
+
+def _noting_the_time(last_read):
+    MOMENTS.append(time.process_time())
+    return last_read
 
 
 @functools.cache
@@ -61,14 +69,16 @@ def _client(api, is_async=False):
     waiting = []
 
     def respond(_request):
+        MOMENTS[:] = [time.process_time()]
         kind, reads = waiting.pop()
+        reads = itertools.chain(reads[:-1], map(_noting_the_time, reads[-1:]))
 
         async def async_reads():
             for read in reads:
                 yield read
 
         return httpx2.Response(
-            200, headers={"content-type": kind}, content=async_reads() if is_async else iter(reads)
+            200, headers={"content-type": kind}, content=async_reads() if is_async else reads
         )
 
     http = (httpx2.AsyncClient if is_async else httpx2.Client)(transport=httpx2.MockTransport(respond))
@@ -96,9 +106,10 @@ def _client(api, is_async=False):
 def prepare(api, shape, number, is_async=False):
     """Returns a function that makes the call. Nothing of building the request or the answer is left to it."""
     create, waiting = _client(api, is_async)
-    if shape == "agent's turn":
+    if shape in CHUNKS:
         request, total, read = prompts.agent_turn(api, number)
-        request["stream"], answer = True, ("text/event-stream", _stream(api, _body(api, total, read)))
+        request["stream"] = True
+        answer = ("text/event-stream", _stream(api, _body(api, total, read), CHUNKS[shape]))
         if api == "chat":
             request["stream_options"] = {"include_usage": True}
     else:

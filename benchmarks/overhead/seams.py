@@ -25,7 +25,9 @@ from testbed.ways import CHAT, CHAT_STREAM
 
 ROUNDS, CALLS = 41, 5
 _first, _word, *_rest = answers.as_sse(answers.chat_events(text="word"), done=True)
-STREAM = Answer([b"".join([_first, *[_word] * CHUNKS, *_rest])], {"content-type": "text/event-stream"})
+STREAM = Answer(
+    [b"".join([_first, *[_word] * CHUNKS["agent's turn"], *_rest])], {"content-type": "text/event-stream"}
+)
 CASES = {
     "small": (CHAT, answers.as_json(answers.chat())),
     "agent's turn": (CHAT_STREAM | prompts.agent_turn("chat", 20)[0], STREAM),

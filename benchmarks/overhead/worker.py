@@ -8,7 +8,7 @@ from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 
 import otel_cache
-from benchmarks.overhead.calls import prepare
+from benchmarks.overhead.calls import CHUNKS, MOMENTS, prepare
 from testbed import tracers
 
 SMALL_CALLS_PER_ROUND = 10
@@ -43,7 +43,9 @@ def install(setup):
 
 
 def work(setup, pipe):
-    """Answers each (api, shape, round) with the microseconds and the spans per call."""
+    """Answers each (api, shape, round) with the spans per call, and the seconds: in all, before the
+    request was sent, and after the answer's last byte.
+    """
     spans = install(setup)
     for api, shape, number in iter(pipe.recv, None):
         calls = [prepare(api, shape, number) for _ in range(SMALL_CALLS_PER_ROUND if shape == "small" else 1)]
@@ -52,8 +54,10 @@ def work(setup, pipe):
         start = time.process_time()
         for call in calls:
             result = call()
-            if shape == "agent's turn":
+            if shape in CHUNKS:
                 for _ in result:
                     pass
-        elapsed = time.process_time() - start
-        pipe.send((elapsed * 1e6 / len(calls), spans.ended / len(calls)))
+        end = time.process_time()
+        pipe.send(
+            (spans.ended / len(calls), ((end - start) / len(calls), MOMENTS[0] - start, end - MOMENTS[1]))
+        )

@@ -48,6 +48,13 @@ def serialise(value: object) -> bytes:
         return _ENCODER.encode(json.loads(text.encode(errors="replace"), parse_int=float))
 
 
+def serialise_each(values: Sequence[object]) -> list[bytes]:
+    try:
+        return list(map(_ENCODER.encode, values))
+    except (ValueError, OverflowError):
+        return list(map(serialise, values))
+
+
 def _plain_value(value: object) -> object:
     if dump := getattr(value, "model_dump", None):
         return dump(exclude_unset=True, warnings=False)

@@ -62,11 +62,8 @@ class SketchWriter:
 
     def prefix_hash(self, sketch: Sketch) -> str | None:
         """Of the tools and the system prompt."""
-        if not sketch.head:
-            return None
-        tools = sketch.chain[sketch.tool_count - 1] if sketch.tool_count else 0
-        both = tools << 65 | sketch.chain[sketch.head - 1] << 1
-        return self._pack((both, both + 1)).hex()
+        both = _head_hash(sketch) << 1
+        return (self._keyed(both) + self._keyed(both + 1)).hex() if sketch.head else None
 
     def write(self, exported: Exported, allowances: Sequence[Allowance] = FOR_A_SPAN) -> str | None:
         for allowance in allowances:
@@ -103,7 +100,7 @@ class SketchWriter:
 
     def _head(self, sketch: Sketch, allowance: Allowance) -> tuple[msgspec.Raw, list[int]]:
         marked = [marker.position for marker in sketch.markers if marker.position <= sketch.head]
-        key = (self.prefix_hash(sketch), *sketch.head_paths[-1:], sketch.rules.counting, allowance, *marked)
+        key = (_head_hash(sketch), *sketch.head_paths[-1:], sketch.rules.counting, allowance, *marked)
         if known := self._heads.get(key):
             return known
         texts = thinning.choose_texts(sketch, range(sketch.head), allowance)
@@ -165,6 +162,11 @@ class SketchWriter:
 
     def _pack(self, hashes: Iterable[int]) -> bytes:
         return b"".join(map(self._keyed, hashes))
+
+
+def _head_hash(sketch: Sketch) -> int:
+    tools = sketch.chain[sketch.tool_count - 1] if sketch.tool_count else 0
+    return tools << 64 | sketch.chain[sketch.head - 1] if sketch.head else 0
 
 
 @functools.lru_cache(maxsize=64)

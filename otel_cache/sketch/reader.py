@@ -22,6 +22,7 @@ from otel_cache.sketch.blocks import (
     parse_system,
     parse_tool,
     serialise,
+    serialise_each,
 )
 from otel_cache.sketch.samples import Sample, merged
 from otel_cache.sketch.sketch import INPUT, Sketch, previous_turn_end
@@ -61,7 +62,7 @@ class Serialised(NamedTuple):
     def of(cls, prompt: Prompt) -> "Serialised":
         messages = () if prompt.history_on_server else prompt.messages[prompt.first_message :]
         layout = (prompt.tools, prompt.system, prompt.messages_path, prompt.first_message)
-        return cls(prompt, serialise(layout), list(map(serialise, messages)))
+        return cls(prompt, serialise(layout), serialise_each(messages))
 
     def has_under(self, tokens: int) -> bool:
         """A token takes a byte at least, but a link or a file's id can stand for any number."""

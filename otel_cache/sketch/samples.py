@@ -5,19 +5,18 @@ import re
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
+from itertools import repeat
+from operator import floordiv
 from typing import NamedTuple
 
-from xxhash import xxh32_intdigest
+from xxhash import xxh3_64_intdigest
 
 SAMPLED_SENTENCES = 48  # enough to estimate a shared part to about a tenth of the text
 _SHORTEST_SENTENCE = 16  # bytes; shorter ones recur by chance
 _LONGEST_MEAN_SENTENCE = 256  # a text with longer ones is no prose, and is cut elsewhere
 _MOST_SENTENCES = 4000  # bounds the time; the rest of the text counts as one more
-# A tool's result reaches us as JSON, in which a line ends with an escape.
-_SENTENCE_ENDS = (b"\\n", b". ", "。".encode())
-_OTHER_CUTS = re.compile(
-    rb'e |,"|\x8b|\xb7'
-)  # for prose, JSON and other scripts; any that follow the content do
+_FULL_STOP = "。".encode()
+_OTHER_CUTS = re.compile(rb",|\x8b|\xb7")  # for tables and JSON, and bytes that most scripts have
 
 
 class Sample(NamedTuple):
@@ -29,18 +28,23 @@ class Sample(NamedTuple):
 
 def sample_sentences(text: bytes) -> Sequence[int]:
     """A long sentence ranks early in proportion, so that a share of the sample is a share of the text."""
-    lines = text
-    for ending in _SENTENCE_ENDS:
-        lines = lines.replace(ending, b"\n")
-    sentences = lines.split(b"\n", _MOST_SENTENCES)
-    if len(sentences) * _LONGEST_MEAN_SENTENCE < min(len(text), _MOST_SENTENCES * _LONGEST_MEAN_SENTENCE):
-        sentences = _OTHER_CUTS.split(text, _MOST_SENTENCES)
-    ranks = {
-        (xxh32_intdigest(sentence) << 32) // length
-        for line in sentences
-        if (length := len(sentence := line.strip(b" ."))) >= _SHORTEST_SENTENCE
-    }
-    return array("Q", sorted(ranks)[:SAMPLED_SENTENCES]) if ranks else ()
+    if len(text) < _SHORTEST_SENTENCE:
+        return ()
+    pieces = [piece for piece in _cut(text) if len(piece) >= _SHORTEST_SENTENCE]
+    ranks = set(map(floordiv, map(xxh3_64_intdigest, pieces), map(len, pieces)))
+    return array("Q", sorted(ranks)[:SAMPLED_SENTENCES])
+
+
+def _cut(text: bytes) -> Iterable[bytes]:
+    fewest = min(len(text) // _LONGEST_MEAN_SENTENCE, _MOST_SENTENCES)
+    lines = text.replace(b"\\n", b"\n").replace(b". ", b"\n")  # a tool's result is JSON, with escapes
+    if not text.isascii():
+        lines = lines.replace(_FULL_STOP, b"\n")
+    if len(sentences := lines.split(b"\n", _MOST_SENTENCES)) >= fewest:
+        return map(bytes.strip, sentences, repeat(b" ."))
+    # It is no prose. Any cut will do that follows the content.
+    pieces = text.split(b"e ", _MOST_SENTENCES)
+    return pieces if len(pieces) >= fewest else _OTHER_CUTS.split(text, _MOST_SENTENCES)
 
 
 def merged(sentences: Sequence[int], others: Iterable[Sequence[int]]) -> Sequence[int]:

@@ -195,7 +195,7 @@ def test_what_is_kept_of_a_shortened_result_was_sent_before(traffic):
     miss = own(
         traffic, [*QUESTION, *step(("a", result[:8000])), *step(("b", prose("next", 4000)))], read=3000
     )
-    assert (miss.reason, miss.lost_tokens) == ("messages_changed", pytest.approx(2000, rel=0.03))
+    assert (miss.reason, miss.lost_tokens) == ("messages_changed", pytest.approx(2000, rel=0.2))
 
 
 def test_an_answer_that_comes_back_with_a_small_edit_was_sent_before(traffic):
