@@ -9,7 +9,7 @@ import pkgutil
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from types import ModuleType
+from types import MethodType, ModuleType
 from typing import Any
 
 import wrapt
@@ -42,6 +42,11 @@ def argument(args: tuple[Any, ...], kwargs: Mapping[str, Any], position: int, na
 
 class _Method(wrapt.BoundFunctionWrapper):  # type: ignore[type-arg]
     """It pickles and copies as the method does, as when `Pool.map` is given `session.send`."""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        if len(args) == 2:  # `weakref.WeakMethod` remakes a method from its type, its function and its owner
+            return MethodType(getattr(type(args[1]), args[0].__name__), args[1])
+        return super().__new__(cls)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         if self._self_instance is not None:

@@ -1,10 +1,12 @@
 """Finds where a call comes from: the application's line, the framework, and the framework's agent."""
 
+import importlib.metadata
 import os
 import sys
 import sysconfig
 from collections.abc import Callable
 from contextvars import ContextVar
+from pathlib import Path
 from types import CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple
 
@@ -48,6 +50,9 @@ class CodeLocator:
     def __init__(self, application: str | None) -> None:
         """The package `application` counts as the application even where it is installed like a library."""
         self._application = None if application in _LAUNCHERS else application
+        self._libraries = _PYTHONS_OWN
+        with _LOCATING:
+            self._libraries += _installed_beside_us()
         self._owners = {run_pool_job.__code__.co_filename: _POOL}  # by file
         # Hashing code is slow, and holding it keeps its id from being used again.
         self._lines: dict[tuple[int, int], tuple[Source, CodeType]] = {}
@@ -101,7 +106,7 @@ class CodeLocator:
         if getattr(sys, "frozen", False):  # a bundle's paths are all alike
             is_library = package != "__main__"
         else:
-            is_library = file.startswith(_PYTHONS_OWN) or any(folder in file for folder in _INSTALLED)
+            is_library = file.startswith(self._libraries) or any(folder in file for folder in _INSTALLED)
         if package == self._application or not (is_library or package == "otel_cache"):
             owner = _APPLICATION
         elif module == "asyncio.events":
@@ -121,6 +126,16 @@ class CodeLocator:
         if len(self._lines) < _MOST_KEPT:
             self._lines[key] = source, code
         return source
+
+
+def _installed_beside_us() -> tuple[str, ...]:
+    """`pip install --target`, as for AWS Lambda, puts libraries in the application's own folder."""
+    home = Path(__file__).parents[2]
+    if any(folder in __file__ for folder in _INSTALLED):
+        return ()
+    records = [each.read_text("RECORD") or "" for each in importlib.metadata.distributions(path=[str(home)])]
+    packages = {line.partition("/")[0] for record in records for line in record.splitlines() if "/" in line}
+    return tuple(f"{home / package}{os.sep}" for package in packages)
 
 
 def _continued(earlier: Source, framework: str | None, agent: str | None) -> Source:

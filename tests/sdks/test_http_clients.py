@@ -7,6 +7,7 @@ import io
 import json
 import pickle
 import threading
+import weakref
 
 import aiohttp
 import httpx
@@ -240,6 +241,14 @@ def test_a_patched_method_pickles_and_copies(duplicate, otel):
     assert duplicate(requests.Session.send) == requests.Session.send
     with Server(as_json(answers.chat())).on_loopback() as url:
         method(requests.Request("POST", url + COMPLETIONS, json=CHAT).prepare())
+    assert otel.span[INPUT] == 2000
+
+
+def test_a_patched_method_can_be_held_weakly(otel):
+    session = requests.Session()
+    session.trust_env = False
+    with Server(as_json(answers.chat())).on_loopback() as url:
+        weakref.WeakMethod(session.send)()(requests.Request("POST", url + COMPLETIONS, json=CHAT).prepare())
     assert otel.span[INPUT] == 2000
 
 
