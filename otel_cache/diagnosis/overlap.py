@@ -142,7 +142,7 @@ def constant_size(new: Sketch, overlap: Overlap, neighbours: Sequence[Opening]) 
     in_all = set(neighbours[0].hashes).intersection(*[other.hashes for other in neighbours[1:]])
     sampled = round(ours.size * share_in_all(ours, theirs))
     exact = new.size_of([n for n in overlap.same if new.contents[n] in in_all])
-    if sampled >= overlap.ahead - sampling_error(overlap.ahead, [ours, *theirs]):
+    if 2 * sampled >= overlap.ahead:  # its opening is what the others have too
         exact += overlap.ahead
     endings = [text.edges[1:] for n, text in new.texts.items() if n in part and n >= overlap.start]
     if any(map(in_all.intersection, endings)):
