@@ -22,7 +22,7 @@ class BoundedMap(OrderedDict[Key, Value]):
         replaced = self.pop(key, None)
         self[key] = value
         if self._weigh is None:
-            return self._trim()
+            return self._trim() if len(self) > self.most else None
         self._weight += self._weigh(value) - (0 if replaced is None else self._weigh(replaced))
         forgotten = None
         while self._weight > self.most:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from otel_cache.advice import fix_prefix, handoff, send_one_first, share_prefix, trim_in_steps
 from otel_cache.advice.keep_alive import Gaps
 from otel_cache.advice.mark import Layout, Places
-from otel_cache.advice.replay import Replay
+from otel_cache.advice.replay import Replay, Replayed
 from otel_cache.advice.results import Subject
 from otel_cache.advice.savings import Mending, savings_of
 from otel_cache.advice.step import Anchor, Step
@@ -39,25 +39,38 @@ class Forecaster:
             self._began = min(self._began, step.lookup.started)
             if is_replayable:
                 self._places_of(step).learn(step)
+        to_replay = []
         for (step, is_counted), is_replayable in zip(steps, replayable, strict=True):
             table = self.table_of(step) if is_counted else Table("plain", self._places_of(step))
             table.calls, table.billed = table.calls + 1, table.billed + step.billed
             table.framework = table.framework or step.record.framework
             table.share_labels(step.record.labels)
             if is_replayable:
-                self._fold(step, table)
+                to_replay.append((step, table))
+        # Each stage takes the whole batch, which is faster than taking each call through all of them.
+        replays = [self._replayed(step, table) for step, table in to_replay]
+        anchors = [self._anchored(*each, replay) for each, replay in zip(to_replay, replays, strict=True)]
+        for (step, table), replayed, (anchor, actual) in zip(to_replay, replays, anchors, strict=True):
+            mending, saved = self._mending(step, table), table.saved
+            for layout, call in replayed.items():
+                for lifetime, needs, saving in savings_of(step, layout, call, anchor, actual, mending):
+                    saved[layout, lifetime, needs] += saving
 
     def _places_of(self, step: Step) -> Places:
         return self._places.get(step.subject) or self._places.keep_first(step.subject, Places())
 
-    def _fold(self, step: Step, table: Table) -> None:
-        sketch, can_be_marked = step.lookup.sketch, _can_be_marked(step)
+    def _replayed(self, step: Step, table: Table) -> dict[Layout, Replayed]:
+        can_be_marked = _can_be_marked(step)
         # Replays are most of the work. A shorter lifetime is judged by the opening's entry, which they give.
         is_skipped = table.places.are_well_marked and (step.lifetime or 0) <= step.shortest
         replayed = self._replay.send(step, table.places, tries_layouts=can_be_marked and not is_skipped)
-        present = replayed[Layout.PRESENT]
         if can_be_marked and is_skipped:
-            replayed[Layout.LAST], table.has_skipped = present, True
+            replayed[Layout.LAST], table.has_skipped = replayed[Layout.PRESENT], True
+        return replayed
+
+    def _anchored(self, step: Step, table: Table, replayed: dict[Layout, Replayed]) -> tuple[Anchor, float]:
+        """Adds what follows from the call as it was. Returns its anchor, and what it costs with that."""
+        sketch, present = step.lookup.sketch, replayed[Layout.PRESENT]
         predicted = present.predicted()
         anchor = Anchor.of(step.usage.cache_read or 0, predicted, sketch.rules.slack)
         actual = step.cost(present.read(anchor, predicted), present.writes)
@@ -67,10 +80,7 @@ class Forecaster:
         if sketch.markers:
             table.unmarked_saving = (table.unmarked_saving or 0) + actual - step.total * step.prices.input
         self._gaps.add(step, table.places, present, anchor, table.pings)
-        mending = self._mending(step, table)
-        for layout, call in replayed.items():
-            for lifetime, needs, saving in savings_of(step, layout, call, anchor, actual, mending):
-                table.saved[layout, lifetime, needs] += saving
+        return anchor, actual
 
     def _check_model(self, step: Step, table: Table, actual: float, unanchored: float) -> None:
         """Misses that really happened are put into the model. A hit that it cannot explain is its error."""

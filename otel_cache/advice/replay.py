@@ -30,12 +30,15 @@ class Replayed(NamedTuple):
         return 0
 
     def read(self, anchor: Anchor, predicted: float) -> float:
-        anchored = min(anchor.most, predicted - anchor.shortfall) if predicted else 0
-        return min(self.reach, max(anchor.least, anchored))
+        most, least, shortfall = anchor
+        read = predicted - shortfall if predicted else 0
+        read = most if read > most else read  # here, `min` and `max` would take most of the time
+        read = least if read < least else read
+        return read if read < self.reach else self.reach
 
     def holding(self, entry: Entry) -> "Replayed":
         known = [each for each in self.entries if each.lifetime < math.inf or each.idle <= entry.lifetime]
-        return self._replace(entries=sorted([entry, *known], reverse=True))
+        return Replayed(sorted([entry, *known], reverse=True), *self[1:])
 
     def costs(self, step: Step, anchor: Anchor) -> dict[Lifetime, float]:
         """Of its input: under None as it is, and under each lifetime on offer."""

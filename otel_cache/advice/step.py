@@ -53,6 +53,7 @@ class Step:
     conversation: int
     usage: Usage = field(init=False)
     miss: Miss | None = field(init=False)
+    reasons: tuple[Reason, ...] = field(init=False)  # of its loss
     total: int = field(init=False)
     offered: Mapping[float, str] = field(init=False)
     shortest: float = field(init=False)  # of the lifetimes on offer
@@ -61,16 +62,12 @@ class Step:
 
     def __post_init__(self) -> None:
         self.usage, self.miss = self.record.usage, self.record.miss
+        self.reasons = (self.miss.reason, *self.miss.also) if self.miss and self.miss.lost_tokens else ()
         self.total = self.usage.input_tokens or 0
         self.offered = lifetimes_on_offer(self.lookup.sketch.rules.dialect)
         self.shortest = next(iter(self.offered), math.inf)
         self.lifetime = self.lookup.sketch.longest_lifetime
         self.counted = self._counts()
-
-    @property
-    def reasons(self) -> tuple[Reason, ...]:
-        """Of its loss."""
-        return (self.miss.reason, *self.miss.also) if self.miss and self.miss.lost_tokens else ()
 
     @property
     def repeated(self) -> Entry:

@@ -45,4 +45,5 @@ def lost_cost(loss: Loss, prices: InputPrices, usage: Usage, rules: CacheRules) 
 
 
 def _longest(rules: CacheRules) -> str:
-    return "".join(DIALECTS[rules.dialect].lifetimes[-1:])
+    lifetimes = DIALECTS[rules.dialect].lifetimes
+    return lifetimes[-1] if lifetimes else ""

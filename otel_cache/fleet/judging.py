@@ -2,7 +2,7 @@
 
 import heapq
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from otel_cache.bounded import BoundedMap
@@ -25,6 +25,7 @@ class Sketched(NamedTuple):
     record: CallRecord
     exported: Exported
     identity: Identity
+    is_sampled: bool = False  # other calls of its service went unseen
 
 
 class Finding(NamedTuple):
@@ -32,35 +33,38 @@ class Finding(NamedTuple):
     lookup: Lookup  # what the cache held for it
     change: Change | None
     conversation: int  # holds through a changed system prompt, a trimmed history or a handoff
+    forgotten_until: float  # the start of the latest request that the model had had to forget by then
 
 
 def callers_of(calls: Sequence[Sketched], habits: Habits | None = None) -> list[Caller]:
     """Each knows what the whole batch shows of its agent."""
     habits, callers = habits or Habits(_MOST_FAMILIES, _MOST_REQUESTS), []
-    for record, exported, (family, agent, stays_in_use) in calls:
+    for record, exported, (family, agent, stays_in_use), _ in calls:
         habit, neighbours = habits.note(exported.sketch, family)
         callers.append(Caller(agent, conversation_id_of(record), habit, stays_in_use, neighbours))
     return callers
 
 
 class Fleet:
-    def __init__(self, budget: int = BUDGET, *, sees_all: bool) -> None:
-        self.judge, self._habits = Judge(budget, sees_all=sees_all), Habits(_MOST_FAMILIES, _MOST_REQUESTS)
+    def __init__(self, budget: int = BUDGET) -> None:
+        self.judge, self._habits = Judge(budget), Habits(_MOST_FAMILIES, _MOST_REQUESTS)
         self._unanswered: list[tuple[float, int, OpenCall]] = []  # a heap
         self._order = itertools.count()
         self._conversations: BoundedMap[tuple[float, int], int] = BoundedMap(_MOST_REQUESTS)  # by request
 
-    def add(self, calls: Sequence[Sketched]) -> Iterator[Finding]:
+    def add(self, calls: Sequence[Sketched]) -> list[Finding]:
         """Best in the order that they began."""
-        return map(self._add, calls, callers_of(calls, self._habits))
+        return list(map(self._add, calls, callers_of(calls, self._habits)))
 
     def _add(self, sketched: Sketched, caller: Caller) -> Finding:
-        (record, exported, _), judge, unanswered = sketched, self.judge, self._unanswered
-        started = record.start_time
+        (record, exported, _, is_sampled), judge, unanswered = sketched, self.judge, self._unanswered
+        started, judge.sees_all = record.start_time, not is_sampled
         while unanswered and (unanswered[0][0] <= started or len(unanswered) > _MOST_OPEN_CALLS):
             judge.close(heapq.heappop(unanswered)[2], was_processed=True)
         call = judge.open(exported.sketch, caller, started)
-        finding = Finding(None, call.lookup, call.change, self._conversation_of(call))
+        finding = Finding(
+            None, call.lookup, call.change, self._conversation_of(call), judge.model.forgotten_until
+        )
         if record.outcome == "replay":
             judge.close(call, was_processed=False)
             return finding

@@ -21,6 +21,9 @@ from otel_cache.sketch.volatile import Masked, Volatile
 
 _VERSION_2 = msgspec.json.Decoder(StoredSketch).decode
 _READERS = {"1": version_1.upgraded, "2": _VERSION_2}
+_PREFIX = f"{VERSION}:"
+_DAMAGE = (msgspec.MsgspecError, ValueError, TypeError, LookupError, ArithmeticError, RecursionError)
+_DAMAGED = "A sketch is damaged. An attribute limit under 2,048 characters may have cut it."
 
 
 class SketchError(ValueError):
@@ -32,6 +35,19 @@ class NewerSketchError(SketchError):
 
 
 def decode(text: str) -> Exported:
+    return _exported(_stored(text))
+
+
+def skim(text: str) -> tuple[str, Exported]:
+    """The text in the present version, which is the quickest to read, and all but the messages' `texts`."""
+    stored = _stored(text)
+    if not text.startswith(_PREFIX):
+        text = _PREFIX + msgspec.json.encode(stored).decode()
+    stored.messages.texts = []
+    return text, _exported(stored)
+
+
+def _stored(text: str) -> StoredSketch:
     version, _, payload = text.partition(":")
     if len(version) < 9 and version.isascii() and version.isdigit() and int(version) > VERSION:
         raise NewerSketchError(
@@ -39,41 +55,47 @@ def decode(text: str) -> Exported:
             "Upgrade otel_cache."
         )
     try:
-        stored = _READERS[version](payload)
-        return Exported(
-            _sketch(stored), stored.process, stored.sequence, stored.prices and _prices(stored.prices)
-        )
-    except (
-        msgspec.MsgspecError,
-        ValueError,
-        TypeError,
-        LookupError,
-        ArithmeticError,
-        RecursionError,
-    ) as error:
-        raise SketchError(
-            "A sketch is damaged. An attribute limit under 2,048 characters may have cut it."
-        ) from error
+        return _READERS[version](payload)
+    except _DAMAGE as error:
+        raise SketchError(_DAMAGED) from error
+
+
+def _exported(stored: StoredSketch) -> Exported:
+    try:
+        prices = stored.prices and _prices(stored.prices)
+        return Exported(_sketch(stored), stored.process, stored.sequence, prices)
+    except _DAMAGE as error:
+        raise SketchError(_DAMAGED) from error
 
 
 def _sketch(stored: StoredSketch) -> Sketch:
     sketch, messages = _extended(_head(bytes(stored.head)), stored.messages), stored.messages
     sketch.host, sketch.account, sketch.model, *values = _hashes(stored.keys)
     sketch.rules, sketch.lifetime = _rules(*stored.rules.items()), stored.lifetime
-    sketch.params = tuple([Param(*param, value) for param, value in zip(stored.params, values, strict=True)])
-    sketch.markers = tuple(map(Marker._make, stored.markers))
+    if values or stored.params:
+        sketch.params = tuple(
+            [Param(*param, value) for param, value in zip(stored.params, values, strict=True)]
+        )
+    sketch.markers = _markers(sketch.length, *stored.markers)
     sketch.last_answer = previous_turn_end(sketch.kinds)
     sketch.messages_sample = Sample(sum(messages.sizes), _hashes(messages.sentences))
     sketch.messages_path, sketch.owners = sys.intern(messages.path), array("Q", accumulate(messages.owners))
     sketch.last_opaque, sketch.first_image = stored.last_opaque, stored.first_image
     sketch.history_on_server, sketch.needs_output = stored.history_on_server, stored.needs_output
     sketch.cleared_tokens, sketch.upstream = stored.cleared_tokens, int.from_bytes(stored.upstream)
-    positions = [1, *[marker[0] for marker in stored.markers], sketch.length]
-    if positions != sorted(positions) or sketch.first_image > sketch.length:
+    if sketch.first_image > sketch.length:
         raise ValueError("a place lies outside it")
     if len(sketch.owners) != len(messages.kinds):
         raise ValueError("its parts disagree")
     return sketch
+
+
+@functools.lru_cache(maxsize=1024)
+def _markers(length: int, *stored: tuple[int, float | None, bool]) -> tuple[Marker, ...]:
+    positions = [1, *[marker[0] for marker in stored], length]
+    if positions != sorted(positions):
+        raise ValueError("a place lies outside it")
+    return tuple(map(Marker._make, stored))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -97,8 +119,10 @@ def _head(data: bytes) -> Sketch:
 def _extended(before: Sketch, part: Part) -> Sketch:
     start, count, kinds = before.length, len(part.sizes), part.kinds.encode()
     chain, contents, steps = _hashes(part.chain), _hashes(part.contents), part.steps or [1] * count
-    blocks = [*part.gaps, *[text.block for text in part.texts]]
-    if not count == len(kinds) == len(chain) == len(contents) == len(steps) > max(blocks, default=-1):
+    texts, last_named = dict(before.texts), max(part.gaps) if part.gaps else -1
+    for text in part.texts:
+        texts[start + text.block], last_named = _digest(text), max(last_named, text.block)
+    if not count == len(kinds) == len(chain) == len(contents) == len(steps) > last_named:
         raise ValueError("its parts disagree")
     return replace(
         before,
@@ -109,19 +133,20 @@ def _extended(before: Sketch, part: Part) -> Sketch:
         ends=array("Q", [*before.ends[:-1], *accumulate(part.sizes, initial=before.ends[-1])]),
         steps=array("Q", [*before.steps[:-1], *accumulate(steps, initial=before.steps[-1])]),
         gaps=before.gaps.union([start + block for block in part.gaps]) if part.gaps else before.gaps,
-        texts={**before.texts, **{start + text.block: _digest(text) for text in part.texts}},
+        texts=texts,
     )
 
 
 def _digest(text: Text) -> TextDigest:
     hashes, count = _hashes(text.hashes), text.length // text.step
-    forward, backward, rest = (
-        hashes[1 : 1 + count],
-        hashes[1 + count : 1 + 2 * count],
-        hashes[1 + 2 * count :],
+    rest = 1 + 2 * count
+    forward, backward = hashes[1 : 1 + count], hashes[1 + count : rest]
+    volatiles = (
+        [Volatile(*found, hashes[n]) for n, found in enumerate(text.volatiles, rest)]
+        if text.volatiles
+        else []
     )
-    volatiles = [Volatile(*found, rest[n]) for n, found in enumerate(text.volatiles)]
-    edges = tuple(rest[len(volatiles) :])
+    edges = tuple(hashes[rest + len(volatiles) :])
     return TextDigest(text.length, text.step, forward, backward, volatiles, hashes[0], edges)
 
 

@@ -188,7 +188,7 @@ class Sketch(msgspec.Struct, eq=False, gc=False):
         """For so much of what lies before `position`."""
         if total is None or not size:
             return Tokens(size / _SPARSEST, size / _USUAL_DENSITY)
-        whole = max(size, self.ends[-1])
+        whole = size if size > self.ends[-1] else self.ends[-1]
         tokens = Tokens(total * least_share(size, whole), total * size / whole)
         if self.last_opaque > position:  # an image or a document may hold any share of the total
             return Tokens(min(tokens.at_least, size / _SPARSEST), min(tokens.likely, size / _USUAL_DENSITY))
@@ -197,7 +197,7 @@ class Sketch(msgspec.Struct, eq=False, gc=False):
 
 def least_share(size: int, whole: int) -> float:
     """The smallest share of a text's tokens that a part of this size can hold."""
-    return size / (size + DENSITY_SPREAD * max(0, whole - size))
+    return size / (size + DENSITY_SPREAD * (whole - size if whole > size else 0))
 
 
 def previous_turn_end(kinds: bytes) -> int:

@@ -74,9 +74,12 @@ def compare_texts(old: TextDigest, new: TextDigest) -> TextOverlap:
 
 def _equal_length(ours: Sequence[int], our_step: int, theirs: Sequence[int], their_step: int) -> int:
     """Steps are powers of two, so the coarser one is a multiple of the finer."""
-    step = max(our_step, their_step)
+    step = our_step
     if our_step != their_step:
+        step = max(our_step, their_step)
         ours, theirs = thinned(ours, step // our_step), thinned(theirs, step // their_step)
+    if not (ours and theirs and ours[0] == theirs[0]):
+        return 0
     # Running hashes that differ once differ from there on.
     return step * bisect_left(range(min(len(ours), len(theirs))), True, key=lambda n: ours[n] != theirs[n])
 

@@ -74,7 +74,7 @@ def test_a_fleet_waits_for_a_bounded_number_of_answers(traffic, monkeypatch):
     traffic.claude(turns(1))
     record, diagnosis = traffic.settled[0]
     call = judging.Sketched(record._replace(duration=1), diagnosis.exported, Identity(1, None, False))
-    findings = list(judging.Fleet(sees_all=True).add([call] * 12))
+    findings = list(judging.Fleet().add([call] * 12))
     assert [finding.lookup.shared for finding in findings[-2:]] == [0, 2]
 
 

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from xxhash import xxh3_64_intdigest
+
 from otel_cache.catalog.cache_rules import MESSAGES, SYSTEM, TOOLS
 from otel_cache.sketch.sketch import Sketch
 
@@ -18,12 +20,12 @@ class Keys(NamedTuple):
 NO_KEYS = Keys([], [], [])
 
 
-def keys_of(sketch: Sketch, conversation_id: int | None) -> Keys:
+def keys_of(sketch: Sketch, conversation_id: str | None) -> Keys:
     sentences = list(sketch.messages_sample.sentences[:_SENTENCES])
     return Keys(_turn_keys(sketch, conversation_id), sentences, _prefix_keys(sketch))
 
 
-def _turn_keys(sketch: Sketch, conversation_id: int | None) -> list[int]:
+def _turn_keys(sketch: Sketch, conversation_id: str | None) -> list[int]:
     """They leave out the head, so they hold through a handoff or a changed system prompt."""
     head, length, answer, ends = sketch.head, sketch.length, sketch.last_answer, sketch.ends
     # Sizes go into each hash because 32 bits alone would often be equal among millions of calls.
@@ -39,7 +41,7 @@ def _turn_keys(sketch: Sketch, conversation_id: int | None) -> list[int]:
         if head <= block < length and (size := ends[block + 1] - ends[block]) >= _SMALLEST_OWN_BLOCK
     ]
     if conversation_id is not None:
-        keys.append(hash(conversation_id))
+        keys.append(xxh3_64_intdigest(conversation_id.encode()) >> 1)
     return list(dict.fromkeys(keys))
 
 
@@ -56,7 +58,7 @@ def _prefix_keys(sketch: Sketch) -> list[int]:
     positions += [marker.position for marker in sketch.markers]
     salts, salt = [], hash((sketch.account, sketch.model))
     for part, start in ((TOOLS, 0), (SYSTEM, tools), (MESSAGES, head)):
-        values = [param.value for param in sketch.params if param.part == part]
+        values = [param.value for param in sketch.params if param.part == part] if sketch.params else ()
         salts.append(salt := hash((salt, chain[start - 1] if start else 0, *values)))
     return [
         salts[(end > tools) + (end > head)] ^ chain[end - 1] ^ sketch.ends[end] << 24

@@ -7,18 +7,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
-from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
+from xxhash import xxh3_128_hexdigest
 
 from otel_cache.fleet.analysis import outline_of
 from otel_cache.fleet.inputs.documents import Text
-from otel_cache.fleet.inputs.reader import UNREADABLE, ReadCall, Reader
+from otel_cache.fleet.inputs.reader import UNREADABLE, Reader
 from otel_cache.fleet.inputs.selection import Selection
-from otel_cache.fleet.split.keys import keys_of
+from otel_cache.fleet.split.keys import NO_KEYS, Keys, keys_of
 from otel_cache.records.record import CallRecord
 from otel_cache.report.calls import IncomingCall, Service, conversation_id_of
-from otel_cache.sketch.decoding import SketchError, decode
+from otel_cache.sketch.decoding import SketchError, skim
 
-PIECE_BYTES = 4 * 2**20
+PIECE_BYTES = 2 * 2**20
 _LONGEST_NAME = 10_000  # characters
 _BYTES_A_TEXT = 200  # of memory, beside its content
 
@@ -88,15 +88,22 @@ def store_calls(
 ) -> tuple[int, bytes, Reader]:
     """A worker's task, which is safe to repeat. Returns the piece, and its index as JSON Lines."""
     reader, stored, entries = Reader(selection, by), bytearray(), []
-    for text in _decode_texts(texts_path(folder, piece).read_bytes()):
-        for read in reader.calls_in(text):
-            try:
-                content = _encode(read.call[:3])
-            except OverflowError:
-                reader.notes.add(UNREADABLE)
-                continue
-            entries.append(_entry(read, Address(piece, len(stored), len(content))))
-            stored += content
+    # Each step takes the whole piece, which is faster than taking each call through all of them.
+    found = [
+        read
+        for text in _decode_texts(texts_path(folder, piece).read_bytes())
+        for read in reader.calls_in(text)
+    ]
+    skimmed = [_skimmed(call) for _, call in found]
+    keys = [_keys_of(call) for call in skimmed]
+    for (identity, _), call, its_keys in zip(found, skimmed, keys, strict=True):
+        try:
+            content = _encode(call[:3])
+        except OverflowError:
+            reader.notes.add(UNREADABLE)
+            continue
+        entries.append(_entry(identity, call, Address(piece, len(stored), len(content)), its_keys))
+        stored += content
     draft = folder / f"{piece}.{os.urandom(8).hex()}"  # a worker that was given up on may still be writing
     draft.write_bytes(stored)
     draft.replace(_calls_path(folder, piece))
@@ -113,8 +120,22 @@ def load_calls(folder: Path, addresses: Iterable[Address]) -> dict[Address, Inco
     return calls
 
 
-def _entry(read: ReadCall, address: Address) -> Entry:
-    identity, call = read
+def _skimmed(call: IncomingCall) -> IncomingCall:
+    if call.record.sketch is None:
+        return call
+    try:
+        text, exported = skim(call.record.sketch)
+    except SketchError:  # the analysis will say so
+        return call
+    record = call.record if text is call.record.sketch else call.record._replace(sketch=text)
+    return IncomingCall(record, call.excerpt, call.service, exported)
+
+
+def _keys_of(call: IncomingCall) -> Keys:
+    return keys_of(call.exported.sketch, conversation_id_of(call.record)) if call.exported else NO_KEYS
+
+
+def _entry(identity: str | None, call: IncomingCall, address: Address, keys: Keys) -> Entry:
     record, started = call.record, call.record.start_time
     entry = Entry(
         *address,
@@ -128,18 +149,12 @@ def _entry(read: ReadCall, address: Address) -> Entry:
         _response_of(record),
         _was_fetched(record),
     )
-    try:
-        exported = decode(record.sketch) if record.sketch else None
-    except SketchError:  # the analysis will say so
-        return entry
-    if exported and (outline := outline_of(IncomingCall(record, None, call.service, exported))):
-        sketch, conversation_id = exported.sketch, conversation_id_of(record)
-        entry.process, entry.sequence = str(exported.process), exported.sequence % 2**63
+    if call.exported and (outline := outline_of(call)):
+        sketch, process, sequence, _ = call.exported
+        entry.process, entry.sequence = str(process), sequence % 2**63
         entry.prompt, entry.conversation = outline.prompt, outline.conversation
         entry.cache = hash((sketch.account, sketch.model))
-        entry.turns, entry.sentences, entry.prefixes = keys_of(
-            sketch, xxh3_64_intdigest(conversation_id.encode()) if conversation_id else None
-        )
+        entry.turns, entry.sentences, entry.prefixes = keys
     return entry
 
 

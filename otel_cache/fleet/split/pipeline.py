@@ -18,7 +18,7 @@ from otel_cache.fleet.split.pieces import Address
 from otel_cache.fleet.split.plan import Plan, Shard
 from otel_cache.report.summary import MOST_TURNS, Summary
 
-_PIECES_WORTH_PROCESSES = 8
+_PIECES_WORTH_PROCESSES = 12
 _MOST_THREADS = 4  # of DuckDB's, each of which takes memory
 
 
