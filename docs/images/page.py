@@ -48,7 +48,7 @@ if __name__ == "__main__":
         spans.write_text("\n".join(map(as_an_application, spans.read_text().splitlines())))
         subprocess.run([sys.executable, "-m", "otel_cache", "analyze", spans, "--html", page], check=True)
         options = (
-            f"--headless --no-sandbox --hide-scrollbars --window-size=1120,1160 --user-data-dir={folder}"
+            f"--headless --no-sandbox --hide-scrollbars --window-size=1120,1164 --user-data-dir={folder}"
         )
         picture = f"--screenshot={Path(__file__).with_suffix('.png')}"
         subprocess.run(

@@ -56,8 +56,5 @@ if __name__ == "__main__":
     os.environ["NO_PROXY"] = os.environ["no_proxy"] = "127.0.0.1"
     with stand_in.serve() as url:
         calls = quickstart.two_agents(url)
-    page, checkout = calls._render(Page()), f"{Path(quickstart.__file__).parents[1]}{os.sep}"
-    page.lines = [
-        [span._replace(text=span.text.replace(checkout, "")) for span in line] for line in page.lines
-    ]
+    page = calls._render(Page())
     Path(__file__).with_suffix(".svg").write_text(picture(page), encoding="utf-8")

@@ -49,7 +49,7 @@ def forecast_of(tables: Tables, withheld: Withheld | None = None) -> Forecast:
         what_ifs.append(item)
         if item.subject and item.in_all:
             together[item.subject] = (together[item.subject] or 0) + (item.saving or 0)
-    what_ifs = [*_one_for_each_edit(what_ifs), _all(what_ifs, together)]
+    what_ifs = [*_one_for_each_edit(what_ifs), all_changes(what_ifs, together)]
     what_ifs.sort(key=lambda each: (-round(each.saving or 0, 9), each.subject is not None))
     priced = [table for table in tables.values() if table.withheld != "unpriced"]
     billed, checked = sum(table.billed for table in priced), sum(table.checked for table in priced)
@@ -258,12 +258,17 @@ def _one_for_each_edit(items: list[WhatIf]) -> Iterator[WhatIf]:
         )
 
 
-def _all(items: list[WhatIf], together: dict[Subject, float | None]) -> WhatIf:
+def all_changes(items: list[WhatIf], together: dict[Subject, float | None]) -> WhatIf:
     steps = ", ".join(dict.fromkeys(each.edit.change for each in items if each.in_all))
     how = f"Make these changes together: {steps}." if steps else "No change is recommended."
     withheld = dict.fromkeys(item.withheld for item in items if item.withheld)
     unpriced = sorted(
-        {str(item.subject.model) for item in items if item.subject and item.withheld == "unpriced"}
+        {
+            str(model)
+            for item in items
+            if item.subject and item.withheld == "unpriced"
+            for model in item.models or [item.subject.model]
+        }
     )
     for why in withheld:
         how += f" Some savings are not known, because {_WHY_WITHHELD[why]}"

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from otel_cache.report.acceptance import Acceptance
 from otel_cache.report.causes import is_accepted
+from otel_cache.report.checks import Gate
 from otel_cache.report.figures import percent
 from otel_cache.report.misses import Loss
 from otel_cache.report.summary import Summary
@@ -18,12 +19,9 @@ class Gates(NamedTuple):
     max_lost: float | None
     acceptance: Acceptance
 
-    @property
-    def are_set(self) -> bool:
-        return self.min_hit_rate is not None or self.max_lost is not None
-
-    def failures(self, summary: Summary) -> list[str]:
-        if not self.are_set:
+    def judge(self, summary: Summary) -> list[Gate]:
+        """Those that are set."""
+        if self.min_hit_rate is None and self.max_lost is None:
             return []
         total = Tally.sum_of(summary.rows.values())
         accepted = Loss.sum_of(
@@ -34,10 +32,13 @@ class Gates(NamedTuple):
             ("--max-lost", self.max_lost, _too_much_lost),
         )
         return [
-            f"{option} {limit:g} is not met: {why}"
+            Gate(option, limit, _missing_evidence(total) or check(total, accepted, limit))
             for option, limit, check in gates
-            if limit is not None and (why := _missing_evidence(total) or check(total, accepted, limit))
+            if limit is not None
         ]
+
+    def failures(self, summary: Summary) -> list[str]:
+        return [str(gate) for gate in self.judge(summary) if gate.why_unmet]
 
 
 def _missing_evidence(total: Tally) -> str | None:

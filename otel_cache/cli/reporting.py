@@ -4,15 +4,14 @@ import argparse
 import dataclasses
 import json
 from pathlib import Path
-from typing import Any
 
 from otel_cache.cli.errors import Failure
 from otel_cache.cli.gates import Gates
 from otel_cache.cli.output_file import OutputFile
 from otel_cache.report.acceptance import Acceptance
-from otel_cache.report.baseline import Baseline, Comparison
-from otel_cache.report.chargeback import as_csv
-from otel_cache.report.document import as_document, comparison_document
+from otel_cache.report.baseline import Baseline
+from otel_cache.report.checks import Checks
+from otel_cache.report.document import as_document
 from otel_cache.report.render import render
 from otel_cache.report.report import Report
 from otel_cache.report.terminal import Terminal
@@ -28,6 +27,7 @@ class Reporter:
         self._baseline = _load_baseline(options.baseline) if options.baseline else None
         self._json = OutputFile(options.json) if options.json else None
         self._html = OutputFile(options.html) if options.html else None
+        self._latest: tuple[Report, Report] | None = None  # as given and as shown, to derive its parts once
         try:
             self.gates = Gates(options.min_hit_rate, options.max_lost, Acceptance.of(options.accept))
         except ValueError as error:
@@ -38,43 +38,43 @@ class Reporter:
         files = [file for file in (self._json, self._html, self._csv) if file]
         return bool(files) and all(file.is_replaceable for file in files)
 
-    def write_files(self, report: Report, exit_status: int | None) -> None:
+    def write_files(self, report: Report, exit_status: int | None, *, is_running: bool = False) -> None:
         """`exit_status` is that of the program under `run`, once it has ended."""
-        report = self._completed(report)
-        comparison = self._comparison(report)
+        report, checks = self.checked(report, exit_status, is_running=is_running)
         if self._csv:
-            self._csv.store(as_csv(self.by, report.grouped(lambda row: row.charged_to)))
+            self._csv.store(report.summary.as_csv())
         if self._json:
-            outcome: dict[str, Any] = {
-                "baseline": comparison and comparison_document(comparison),
-                "exit_status": exit_status,
-                "min_hit_rate": self.gates.min_hit_rate,
-                "max_lost": self.gates.max_lost,
-                "passed": not self.gates.failures(report.summary) if self.gates.are_set else None,
-            }
-            self._json.store_json(as_document(report) | outcome)
+            self._json.store_json(as_document(report, checks))
         if self._html:
             from otel_cache.report.html import as_html  # jinja2 takes a tenth of the start-up
 
-            self._html.store(as_html(report, comparison))
+            self._html.store(as_html(report, checks))
 
-    def show(self, report: Report, terminal: Terminal, why_no_calls: str) -> None:
-        report = self._completed(report)
-        page = render(report, terminal.new_page(), self._comparison(report))
+    def show(
+        self, report: Report, terminal: Terminal, why_no_calls: str, exit_status: int | None = None
+    ) -> None:
+        report, checks = self.checked(report, exit_status)
+        page = render(report, terminal.new_page(), checks.comparison)
         if not (report.summary.rows or report.notes):
             page.paragraph(why_no_calls, "dim")
         terminal.show(page)
         for note in report.notes:
             terminal.say(note, "yellow")
 
-    def _completed(self, report: Report) -> Report:
-        rows = report.summary.rows
-        unused = [key for n, key in enumerate(self.by) if rows and not any(row.charged_to[n] for row in rows)]
-        notes = [f"No call has a value for {key}, which --by names." for key in unused]
-        return dataclasses.replace(report, acceptance=self.gates.acceptance, notes=[*report.notes, *notes])
-
-    def _comparison(self, report: Report) -> Comparison | None:
-        return self._baseline.compare(as_document(report)) if self._baseline else None
+    def checked(
+        self, report: Report, exit_status: int | None = None, *, is_running: bool = False
+    ) -> tuple[Report, Checks]:
+        """The report with what the options add to it, and how it does against the gates and the baseline."""
+        if self._latest is None or self._latest[0] is not report:
+            rows, keys = report.summary.rows, enumerate(report.summary.by)
+            unused = [key for n, key in keys if rows and not any(row.charged_to[n] for row in rows)]
+            notes = [*report.notes, *(f"No call has a value for {key}, which --by names." for key in unused)]
+            self._latest = report, dataclasses.replace(report, acceptance=self.gates.acceptance, notes=notes)
+        report = self._latest[1]
+        checks = Checks(exit_status, is_running, self.gates.judge(report.summary))
+        if self._baseline:
+            checks = checks._replace(comparison=self._baseline.compare(as_document(report), checks))
+        return report, checks
 
 
 def complain(problems: list[str]) -> None:
@@ -84,7 +84,7 @@ def complain(problems: list[str]) -> None:
 
 def _load_baseline(name: str) -> Baseline:
     try:
-        return Baseline.of(json.loads(Path(name).read_bytes()))
+        return Baseline(json.loads(Path(name).read_bytes()))
     except OSError as error:
         reason = error.strerror
     except (json.JSONDecodeError, UnicodeDecodeError, RecursionError):

@@ -1,11 +1,12 @@
 """When one version of an agent made its calls, and how soon they were answered."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from otel_cache.records.usage import CACHE_OUTCOMES
-from otel_cache.report.calls import JudgedCall
+from otel_cache.report.calls import JudgedCall, Service
 from otel_cache.report.timeline import CallTimes
 
 
@@ -35,3 +36,38 @@ class Activity:
         self.judged.merge(other.judged)
         self.unjudged.merge(other.unjudged)
         self.waits.update(other.waits)
+
+
+class Median(NamedTuple):
+    calls: int
+    seconds: float | None
+
+
+class FirstChunks(NamedTuple):
+    """Of one agent and model, since others differ in more than their hits."""
+
+    service: str | None
+    agent: str | None
+    model: str | None
+    hits: Median
+    misses: Median
+
+
+def first_chunks(activity: Mapping[tuple[Service, str | None], Activity]) -> list[FirstChunks]:
+    """The busiest first."""
+    waits: dict[tuple[str | None, str | None, str | None], dict[bool, Counter[float]]] = {}
+    for (service, agent), own in activity.items():
+        for (model, is_hit, seconds), calls in own.waits.items():
+            sides = waits.setdefault((service.name, agent, model), {True: Counter(), False: Counter()})
+            sides[is_hit][seconds] += calls
+    found = [FirstChunks(*key, _median(sides[True]), _median(sides[False])) for key, sides in waits.items()]
+    return sorted(found, key=lambda each: (-each.hits.calls - each.misses.calls, repr(each)))
+
+
+def _median(waits: Counter[float]) -> Median:
+    calls, passed = waits.total(), 0
+    for seconds in sorted(waits):
+        passed += waits[seconds]
+        if 2 * passed >= calls:
+            return Median(calls, seconds)
+    return Median(0, None)

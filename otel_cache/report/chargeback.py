@@ -3,7 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from datetime import date, timedelta
 
 from otel_cache.report.calls import JudgedCall, label_text
@@ -43,7 +44,11 @@ def value_of(key: str, call: JudgedCall) -> str:
     return getattr(call.series, key) or ""
 
 
-def as_csv(keys: Sequence[str], rows: Mapping[tuple[str, ...], Tally]) -> str:
+def as_csv(keys: Sequence[str], parts: Iterable[tuple[tuple[str, ...], Tally]]) -> str:
+    """Each part has its values for the keys."""
+    rows = defaultdict[tuple[str, ...], Tally](Tally)
+    for values, tally in parts:
+        rows[values].merge(tally)
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow([*map(_as_text, keys), *FIGURES])

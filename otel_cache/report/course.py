@@ -23,6 +23,7 @@ class Course(NamedTuple):
     began: float  # stray misses of earlier versions aside
     service: Service  # in which it began
     began_with_deploy: bool
+    may_be_older: bool  # it was there as soon as it could be seen
     last_seen: float
     status: Status
     seconds: float  # from its beginning to the end of the period
@@ -31,7 +32,7 @@ class Course(NamedTuple):
 
     @property
     def cost_an_hour(self) -> float | None:
-        if self.status != "ongoing" or self.loss.cost is None or self.seconds < _SHORTEST_RATED:
+        if self.status == "ended" or self.loss.cost is None or self.seconds < _SHORTEST_RATED:
             return None
         return self.loss.cost * HOUR / self.seconds
 
@@ -57,6 +58,7 @@ def course_of(
         began=own.start,
         service=service,
         began_with_deploy=service in deployed and follows_healthy and not was_healthy_at_first,
+        may_be_older=not (follows_healthy or was_healthy_at_first),
         last_seen=times.end,
         status=_status(reason, since, times.end, every, [calls[each] for each in faulty], end),
         seconds=end - own.start,
@@ -78,13 +80,15 @@ def _faulty_versions(
 
     in_order = sorted(calls, key=lambda service: (calls[service].start, repr(service)))
     worst = max((each for each in in_order if each in misses), key=lambda each: misses[each].loss.size)
-    share, faulty = misses[worst].loss.calls / calls[worst].calls, list[Service]()
+    share, faulty, clean_calls = misses[worst].loss.calls / calls[worst].calls, list[Service](), 0
     for service in reversed(in_order):
-        is_repeated = service in misses and misses[service].loss.calls > 1
-        if service == worst or (is_repeated and 4 * loss_a_call(service) >= loss_a_call(worst)):
+        if service in misses and 4 * loss_a_call(service) >= loss_a_call(worst):
             faulty.append(service)
-        elif faulty and calls[service].calls * share >= 3:  # fewer calls might not have shown it
-            return faulty, True
+            clean_calls = 0
+        elif faulty:
+            clean_calls += calls[service].calls
+            if clean_calls * share >= 3:  # fewer calls might not have shown it
+                return faulty, True
     return faulty, False
 
 
@@ -97,4 +101,5 @@ def _status(
         if calls.end - last_seen >= SHORTEST_ABSENCE:
             return "quiet" if reason in _OF_TRAFFIC else "ended"
     longest_pause = max((resumed - paused for paused, resumed in calls.pauses()), default=0)
-    return "quiet" if end - calls.end > max(SHORTEST_ABSENCE, 2 * longest_pause) else "ongoing"
+    longest_pause += 2 * calls.column_seconds  # which is how much of one the columns may hide
+    return "quiet" if end - calls.end > max(HOUR, 2 * longest_pause) else "ongoing"

@@ -1,69 +1,57 @@
-"""A report as one HTML page, with no script and nothing to fetch. The template escapes every value."""
+"""A report as one HTML page, with no script and nothing to fetch. The templates escape every value."""
 
 import functools
-import math
-from collections.abc import Sequence
-from datetime import UTC, datetime
-from typing import NamedTuple
+import os
 
 import jinja2
 
 from otel_cache.report import figures, words
-from otel_cache.report.baseline import Comparison
 from otel_cache.report.calls import Split
-from otel_cache.report.causes import ReportedCause
-from otel_cache.report.conversations import costliest, in_order
+from otel_cache.report.caveats import caveats, verdict
+from otel_cache.report.chart import bars_of, chart_of
+from otel_cache.report.checks import NO_CHECKS, Checks
+from otel_cache.report.conversations import costliest
+from otel_cache.report.cost_tables import cost_tables
+from otel_cache.report.page import spelt_out
+from otel_cache.report.plan import plan_of
 from otel_cache.report.report import Report
-from otel_cache.report.timeline import MOST_COLUMNS, ROUND_WIDTHS, Timeline
 from otel_cache.version import __version__
 
-_MOST_TIME_LABELS = 8
-_MOST_NAMED_DEPLOYS = 6  # more names would overlap; the rest show theirs on hover
-_MOST_OPEN_CHANGES = 8  # the rest are folded away, so that the causes stay near the top
+_MOST_LISTED = 100  # of changes, of each kind of cause, and of the rows of a table
 _PARTS = {
     "read": "read from the cache",
-    "new": "new",
-    "lost": "lost: sent before and billed again",
-    "unjudged": "not read, and not judged",
-    "unmeasured": "not measured",
+    "new": "new input",
+    "lost": "lost: sent before, and billed again",
+    "unjudged": "not read, and not known to be new or lost",
+    "unmeasured": "unknown: the provider did not say",
 }
 
 
-class Column(NamedTuple):
-    start: float
-    split: Split
-
-
-class _Mark(NamedTuple):
-    share: float  # of the chart's width or height
-    text: str
-
-
-class _Chart(NamedTuple):
-    columns: list[Column]
-    top: float  # tokens at full height
-    levels: list[_Mark]
-    times: list[_Mark]
-    deploys: list[_Mark]
-    column_seconds: float | None
-
-
-def as_html(report: Report, comparison: Comparison | None = None) -> str:
-    summary = report.summary
-    by_code: dict[str, list[ReportedCause]] = {}
-    for cause in report.causes:
-        by_code.setdefault(words.code_name(cause.code[0]) if cause.code else "", []).append(cause)
+def as_html(report: Report, checks: Checks = NO_CHECKS) -> str:
+    tables, other_labels = cost_tables(report)
     return _template().render(
         report=report,
-        total=report.total,
-        timeline=summary.input,
-        chart=_chart(report) if report.latest else None,
-        whole=sum(summary.input.columns.values(), Split()),
-        causes_by_code=by_code,
-        conversations=costliest(summary.turns or ()),
-        rows=list(report.series.items()),
-        comparison=comparison,
+        checks=checks,
+        notes=[_without_home(note) for note in (*caveats(report), *report.notes)],
+        verdict=verdict(report),
+        chart=chart_of(report) if report.latest else None,
+        tokens=sum(report.summary.input.columns.values(), Split()),
+        plan=plan_of(report, _MOST_LISTED),
+        tables=tables,
+        other_labels=other_labels,
+        conversations=costliest(report.summary.turns or ()),
     )
+
+
+def _without_home(note: str) -> str:
+    """A note may name an input, and the page is made to be passed on."""
+    home = os.path.expanduser("~").rstrip(os.sep)
+    return note.replace(home + os.sep, "~" + os.sep) if home else note
+
+
+def _as_text(value: object) -> object:
+    """What a macro gives is markup, whose values have been here already."""
+    return spelt_out(value) if type(value) is str else value
 
 
 @functools.cache
@@ -71,64 +59,13 @@ def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
+        finalize=_as_text,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for figure in (figures.compact, figures.dollars, figures.duration, figures.moment, figures.percent):
-        environment.filters[figure.__name__] = figure
-    environment.filters["plural"] = figures.plural
-    environment.globals.update(words=words, parts=_PARTS, version=__version__)
-    environment.globals.update(most_named=_MOST_NAMED_DEPLOYS, most_open=_MOST_OPEN_CHANGES)
+    for name in ("clock", "compact", "dollars", "duration", "listed", "moment", "percent", "plural"):
+        environment.filters[name] = getattr(figures, name)
+    environment.globals.update(words=words, money_for=figures.Money.for_all, bars_of=bars_of)
+    environment.globals.update(parts=_PARTS, most=_MOST_LISTED, version=__version__)
     return environment.get_template("report.html")
-
-
-def _chart(report: Report) -> _Chart:
-    timeline, turns = report.summary.input, report.summary.turns
-    seconds = None if turns and len(turns) <= MOST_COLUMNS else timeline.column_seconds
-    if seconds is None:
-        columns = [Column(turn.time, turn.split) for turn in in_order(turns or ())]
-    else:
-        indexes = range(min(timeline.columns), max(timeline.columns) + 1)
-        columns = [Column(index * seconds, timeline.columns.get(index, Split())) for index in indexes]
-    tallest = max(1, *(sum(column.split) for column in columns))
-    step = _round_step(tallest)
-    steps = math.ceil(tallest / step)
-    levels = [_Mark(level / steps, figures.compact(level * step)) for level in range(steps + 1)]
-    times = [
-        _Mark(index / len(columns), _time_label(timeline, columns, index) if seconds else f"call {index + 1}")
-        for index in _labelled(columns, seconds)
-    ]
-    deploys = [
-        _Mark(_place_of(time, columns, seconds), words.service_name(service))
-        for time, service, _ in report.deploys
-    ]
-    return _Chart(columns, steps * step, levels, times, deploys, seconds)
-
-
-def _round_step(tallest: int) -> int:
-    """A round number of tokens that divides the height into five at most."""
-    unit: int = 10 ** max(0, len(str(tallest)) - 2)
-    return next(unit * size for size in (1, 2, 5, 10, 20) if 5 * unit * size >= tallest)
-
-
-def _labelled(columns: list[Column], column_seconds: float | None) -> Sequence[int]:
-    """The indexes of the columns that get a label: evenly spaced, and at round times."""
-    apart = math.ceil(len(columns) / _MOST_TIME_LABELS)
-    if column_seconds is None:
-        return range(0, len(columns), apart)
-    interval = next(width for width in ROUND_WIDTHS if width >= apart * column_seconds * 1000)
-    return [index for index, column in enumerate(columns) if round(column.start * 1000) % interval == 0]
-
-
-def _time_label(timeline: Timeline[Split], columns: list[Column], index: int) -> str:
-    start = datetime.fromtimestamp(columns[index].start, UTC)
-    if timeline.end - timeline.start > 86_400:
-        return f"{start:%b %d %H:%M}"
-    return f"{start:%H:%M}" if timeline.column_seconds >= 60 else f"{start:%H:%M:%S}"
-
-
-def _place_of(time: float, columns: list[Column], column_seconds: float | None) -> float:
-    if column_seconds is None:
-        return sum(column.start < time for column in columns) / len(columns)
-    return (time - columns[0].start) / column_seconds / len(columns)

@@ -12,6 +12,13 @@ class Span(NamedTuple):
     style: str = ""  # as rich names them
 
 
+def spelt_out(text: str) -> str:
+    """With its control, bidi and other unseen characters written as escapes."""
+    if text.isprintable():
+        return text
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
 def _cells(text: str) -> int:
     return sum(
         0 if unicodedata.combining(character) else 2 if unicodedata.east_asian_width(character) in "WF" else 1
@@ -85,5 +92,4 @@ class Page:
 
     def _clean(self, text: str) -> str:
         """Spells out control characters, and those that the terminal's encoding lacks."""
-        text = "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
-        return text.encode(self._encoding, "backslashreplace").decode(self._encoding)
+        return spelt_out(text).encode(self._encoding, "backslashreplace").decode(self._encoding)

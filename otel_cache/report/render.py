@@ -1,18 +1,21 @@
 """Lays a report out as text: the totals, the latest calls, the causes of misses, and what to change."""
 
-from otel_cache.advice.results import WhatIf
 from otel_cache.records.record import CallRecord
 from otel_cache.records.usage import CACHE_OUTCOMES
 from otel_cache.report import words
-from otel_cache.report.baseline import Comparison, Row
 from otel_cache.report.calls import Series
-from otel_cache.report.causes import ReportedCause
-from otel_cache.report.figures import UNKNOWN, compact, dollars, percent, plural
+from otel_cache.report.caveats import caveats, verdict
+from otel_cache.report.comparison import Comparison
+from otel_cache.report.deploys import SHORTEST_ABSENCE
+from otel_cache.report.figures import UNKNOWN, Money, compact, listed, percent, plural
 from otel_cache.report.page import Page, Span
+from otel_cache.report.plan import plan_of
 from otel_cache.report.report import Report
 from otel_cache.report.tally import Tally
+from otel_cache.report.triage import Problem
 
 _MOST_ROWS = 20
+_MOST_AGENTS = 8
 _MOST_CAUSES = 8
 _MOST_CHANGES = 8
 _HEADINGS = (
@@ -25,17 +28,16 @@ _BLOCKS, _ASCII_BLOCKS = "█▒·", "#+."
 
 def render(report: Report, page: Page, comparison: Comparison | None = None) -> Page:
     """Without the report's notes, which the caller adds as it sees fit."""
-    total = report.total
-    if report.series:
-        page.paragraph(_headline(total), "bold")
+    if report.summary.rows:
+        page.paragraph(_headline(report.total), "bold")
         page.paragraph(_money(report))
-        for section in (_totals, _bars, _causes, _changes):
+        for section in (_totals, _first_chunks, _bars, _causes, _changes):
             section(report, page)
     else:
         page.paragraph("Prompt cache: no model call was seen.", "bold")
     if comparison:
         _before_and_after(comparison, page)
-    for sentence in words.limits(report):
+    for sentence in caveats(report):
         page.line()
         page.paragraph(sentence, "yellow")
     return page
@@ -57,60 +59,73 @@ def _headline(total: Tally) -> str:
 
 
 def _money(report: Report) -> str:
-    total, parts = report.total, []
+    total, avoidable, parts = report.total, report.advice.avoidable, []
+    money = Money.for_all([total.cost, total.savings, total.lost_cost, avoidable])
     if total.cost is not None:
-        parts.append(f"{'' if total.is_cost_whole else 'at least '}{dollars(total.cost)} spent")
+        doubt = "at least " if total.is_cost_lower_bound else "about " if total.is_cost_approximate else ""
+        parts.append(f"{doubt}{money(total.cost)} spent")
     if (savings := total.savings) is not None:
-        parts.append(f"{dollars(abs(savings))} {'saved' if savings > -1e-12 else 'more than uncached'}")
+        parts.append(f"{money(abs(savings))} {'saved' if savings > -1e-12 else 'more than uncached'}")
     if total.lost_cost:
-        parts.append(f"{dollars(total.lost_cost)} lost to misses")
-    if report.forecast.avoidable:
-        parts.append(f"{dollars(report.forecast.avoidable)} avoidable")
+        parts.append(f"{money(total.lost_cost)} lost to misses")
+    if avoidable:
+        parts.append(f"{money(avoidable)} avoidable")
     return ", ".join(parts)
 
 
 def _totals(report: Report, page: Page) -> None:
-    by_series, total = report.series, report.total
-    largest = sorted(by_series, key=lambda series: by_series[series].size, reverse=True)
-    shown = set(largest[:_MOST_ROWS])
+    ranked = [(series, account.tally) for series, account in report.every_series.items()]
+    shown, hidden = dict(ranked[:_MOST_ROWS]), [tally for _, tally in ranked[_MOST_ROWS:]]
+    tallies = [*shown.values(), report.total]
+    money = Money.for_all(amount for tally in tallies for amount in (tally.cost, tally.savings))
     by_model: dict[Series, list[Series]] = {}
-    for series in by_series:
-        if series in shown:
-            by_model.setdefault(Series(series.provider, series.model, ()), []).append(series)
+    for series in shown:
+        by_model.setdefault(Series(series.provider, series.model, ()), []).append(series)
 
     rows = [[Span(word, "dim") for word in heading] for heading in _HEADINGS]
     for model, members in by_model.items():
         title = Span(words.model_name(model) + (f" ({model.provider})" if model.provider else ""), "cyan")
-        if members == [model]:
-            rows += _rows(title, by_series[model])
+        if len(members) == 1 and not words.row_name(members[0]):
+            rows += _rows(title, shown[members[0]], money)
             continue
         rows.append([title])
         for series in members:
-            rows += _rows(Span(f" {words.row_name(series) or 'no labels'}"), by_series[series])
-    if hidden := largest[_MOST_ROWS:]:
-        calls = sum(by_series[series].calls for series in hidden)
-        rows.append([Span(f"and {plural(len(hidden), 'smaller row')} with {plural(calls, 'call')}", "dim")])
-    if len(largest) > 1:
-        rows += _rows(Span("all", "bold"), total)
+            rows += _rows(Span(f" {words.row_name(series) or 'no labels'}"), shown[series], money)
+    if hidden:
+        rows += _rows(Span(plural(len(hidden), "smaller row"), "dim"), Tally.sum_of(hidden), money)
+    if len(ranked) > 1:
+        rows += _rows(Span("all", "bold"), report.total, money)
     page.line()
     page.table(rows)
     if any(cell.text == UNKNOWN for row in rows for cell in row[1:]):
         page.paragraph(f"{UNKNOWN} is unknown: the provider did not report it, or there is no price.", "dim")
-    page.paragraph(words.cost_gap(total) or "", "yellow")
 
 
-def _rows(name: Span, tally: Tally) -> list[list[Span]]:
+def _rows(name: Span, tally: Tally, money: Money) -> list[list[Span]]:
     known = tally.known()
     figures = [
         Span(compact(tally.calls)),
         Span(percent(tally.hit_rate), "bold"),
         Span(percent(tally.call_hit_rate)),
         *(Span(compact(known[key])) for key in ("cache_read", "cache_write", "uncached")),
-        Span(words.cost(tally)),
-        Span(saved := dollars(known["savings"]), "red" if saved.startswith("-$") else ""),
+        Span(words.cost(tally, money)),
+        Span(saved := money(tally.savings), "red" if saved.startswith("-$") else ""),
     ]
     gaps = words.row_gaps(tally)
     return [[name, *figures], *([[Span(f"   {gaps}", "yellow")]] if gaps else [])]
+
+
+def _first_chunks(report: Report, page: Page) -> None:
+    if not report.first_chunks:
+        return
+    rows = [[Span("Median time to the first chunk", "bold"), Span("hit", "dim"), Span("miss", "dim")]]
+    for each in report.first_chunks[:_MOST_AGENTS]:
+        name = f" {words.agent_name(report, each.service, each.agent)}, on {each.model}"
+        rows.append([Span(name), Span(words.wait(each.hits)), Span(words.wait(each.misses))])
+    if hidden := report.first_chunks[_MOST_AGENTS:]:
+        rows.append([Span(f" and {len(hidden):,} with fewer streams", "dim")])
+    page.line()
+    page.table(rows)
 
 
 def _bars(report: Report, page: Page) -> None:
@@ -154,84 +169,106 @@ def _remark(record: CallRecord) -> Span:
 
 
 def _causes(report: Report, page: Page) -> None:
-    causes = report.causes
-    if not causes:
+    if not report.causes:
         page.line()
-        page.paragraph(words.without_causes(report))
+        page.paragraph(verdict(report))
         return
-    _heading("Causes of misses, costliest first", page)
-    for rank, cause in enumerate(causes[:_MOST_CAUSES], 1):
-        page.paragraph(words.cause_title(cause), "bold red", f" {rank}. ")
-        _cause(cause, page)
-    if hidden := causes[_MOST_CAUSES:]:
-        page.paragraph(f"and {plural(len(hidden), 'smaller cause')}", "dim", " ")
+    _heading("Causes of misses", page)
+    page.paragraph(verdict(report), lead=" ")
+    period, urgent = report.summary.input, report.problems_of("act")
+    is_timed = period.end - period.start >= SHORTEST_ABSENCE  # a short run is all of one moment
+    for rank, problem in enumerate(urgent[:_MOST_CAUSES], 1):
+        page.paragraph(words.cause_title(problem.cause), "bold red", f" {rank}. ")
+        _cause(report, problem, page, is_timed=is_timed)
+    _rest(report, urgent[_MOST_CAUSES:], page)
+    for priority, heading in words.SET_ASIDE.items():
+        if problems := report.problems_of(priority):
+            page.paragraph(f"{heading}:", "dim", " ")
+        for problem in problems[:_MOST_CAUSES]:
+            cause = problem.cause
+            where = words.agent_of(report, cause)
+            page.paragraph(
+                f"{words.cause_title(cause)}, in {where}: {words.cause_loss(report, cause)}", lead="  - "
+            )
+            if priority == "ended":
+                page.paragraph(words.cause_course(cause), lead="    Since: ")
+            if priority == "minor" and not is_timed:  # at a desk, even a small fault is worth its fix
+                _excerpt_and_fix(problem, page)
+        _rest(report, problems[_MOST_CAUSES:], page)
 
 
-def _cause(cause: ReportedCause, page: Page) -> None:
-    page.paragraph(words.cause_loss(cause), lead="    ")
+def _rest(report: Report, problems: list[Problem], page: Page) -> None:
+    if problems:
+        page.paragraph(f"and {words.causes_in_all(report, problems, 'more cause')}", "dim", "    ")
+
+
+def _cause(report: Report, problem: Problem, page: Page, *, is_timed: bool) -> None:
+    cause = problem.cause
+    page.paragraph(words.cause_loss(report, cause), lead="    ")
     page.paragraph(words.cause_rows(cause), "cyan", "    In:    ")
     for code in cause.code:
         page.paragraph(words.code_name(code), "cyan", "    Code:  ")
-    if any(cause.course.service):
-        page.paragraph(words.cause_beginning(cause), lead="    Since: ")
-    for line in (cause.excerpt or "").splitlines():
+    if is_timed or any(cause.course.service) or cause.course.cost_an_hour:
+        page.paragraph(words.cause_course(cause), lead="    Since: ")
+    _excerpt_and_fix(problem, page)
+
+
+def _excerpt_and_fix(problem: Problem, page: Page) -> None:
+    for line in (problem.cause.excerpt or "").splitlines():
         page.paragraph(line, lead="    Text:  ")
-    page.paragraph(", ".join(cause.also), "red", "    Also:  ")
-    page.paragraph(cause.fix, "green", "    Fix:   ")
+    page.paragraph(", ".join(problem.cause.also), "red", "    Also:  ")
+    page.paragraph(problem.edit, "green", "    Fix:   ")
 
 
 def _changes(report: Report, page: Page) -> None:
-    forecast = report.forecast
-    recommended, others = forecast.listed(is_advised=True), forecast.listed(is_advised=False)
-    if not (recommended or others):
+    plan = plan_of(report, _MOST_CHANGES)
+    if not (plan.steps or plan.unknown or plan.others):
         return
-    _heading("What each change would have saved", page)
-    for rank, change in enumerate(recommended[:_MOST_CHANGES], 1):
-        page.paragraph(_change(change), "bold green", f" {rank}. ")
+    _heading("What to change", page)
+    for rank, (change, alternatives) in enumerate(plan.steps, 1):
+        effect = ("" if change.recommended else "alone ") + words.effect(change, plan.money)
+        page.paragraph(
+            f"{change.edit.change} {effect} in {words.subject_name(report, change)}",
+            "bold green",
+            f" {rank}. ",
+        )
         if change.code:
             page.paragraph(words.code_name(change.code), "cyan", "    ")
         page.paragraph(change.edit.how, lead="    ")
-    if hidden := recommended[_MOST_CHANGES:]:
-        page.paragraph(f"and {plural(len(hidden), 'smaller change')}", "dim", " ")
-    if others:
-        page.paragraph("Not recommended:", "dim", " ")
-    for change in others[:_MOST_CHANGES]:
-        page.paragraph(_change(change), "dim", "  - ")
-        if change.withheld:
-            page.paragraph(change.edit.how, "dim", "    ")
-    if hidden := others[_MOST_CHANGES:]:
-        page.paragraph(f"and {len(hidden):,} more", "dim", "    ")
-    page.paragraph(words.accuracy(forecast), "dim")
-    page.paragraph(words.conclusion(forecast), "bold")
-
-
-def _change(change: WhatIf) -> str:
-    saving = change.saving
-    if saving is None:
-        effect = "has an unknown saving"
-    else:
-        effect = f"saves {dollars(saving)}" if saving >= 0 else f"costs {dollars(-saving)} more"
-    if change.in_all and not change.recommended:
-        effect = f"alone {effect}"
-    why_not = f", but {change.why_not}" if change.why_not else ""
-    return f"{change.edit.change} {effect} in {words.subject_name(change)}{why_not}"
+        for other in alternatives:
+            page.paragraph(
+                f"{other.edit.change} {words.effect(other, plan.money)}. {other.edit.how}", lead="    Or: "
+            )
+    if plan.smaller:
+        smaller = plural(len(plan.smaller), "smaller change")
+        page.paragraph(f"and {smaller}, with {plan.money(plan.smaller_saving)} in all", lead="    ")
+    if plan.overlap:
+        page.paragraph(f"{words.overlap(plan.overlap)}: {plan.money(plan.overlap)}", lead="    ")
+    for change in plan.unknown[:_MOST_CHANGES]:
+        page.paragraph(
+            f"{change.edit.change} in {words.subject_name(report, change)}: {words.why_not(change)}",
+            lead="  ? ",
+        )
+        page.paragraph(change.edit.how, lead="    ")
+    if hidden := plan.unknown[_MOST_CHANGES:]:
+        page.paragraph(f"and {len(hidden):,} more with an unknown saving", "dim", "    ")
+    if plan.others:
+        kinds = listed(sorted(change.edit.change for change in plan.others))
+        page.paragraph(f"Not recommended: {plural(len(plan.others), 'change')} ({kinds}).", "dim")
+    if plan.steps:
+        page.paragraph(words.accuracy(report), "dim")
+    page.paragraph(words.conclusion(report.advice, plan.money), "bold")
 
 
 def _before_and_after(comparison: Comparison, page: Page) -> None:
     _heading("Against the baseline", page)
+    for doubt in comparison.doubts:
+        page.paragraph(doubt, "yellow")
     rows = [[Span(""), *(Span(heading, "dim") for heading in words.COMPARED)]]
-    shown = comparison.rows[:_MOST_ROWS]
-    for row in shown:
-        rows += _pair(Span(words.series_name(row.series), "cyan"), row)
-    if len(shown) != 1:
-        rows += _pair(Span("all", "bold"), comparison)
+    for name, before, after in words.compared(comparison, _MOST_ROWS):
+        rows.append([Span(name, "cyan")])
+        rows += [[Span(" before"), *map(Span, before)], [Span(" after"), *map(Span, after)]]
     page.table(rows)
-    for reason, (before, after) in comparison.reasons.items():
-        page.paragraph(
-            f"{reason}: {plural(before, 'call')} before, {after:,} now", "red" if after else "green"
-        )
-
-
-def _pair(name: Span, row: Row | Comparison) -> list[list[Span]]:
-    sides = ((" before", row.before), (" after", row.after))
-    return [[name], *([Span(side), *map(Span, words.compared(figures))] for side, figures in sides)]
+    for reason, (was, now) in comparison.reasons.items():
+        style = "red" if now else "yellow" if now is None or comparison.doubts else "green"
+        page.paragraph(words.reason_compared(reason, was, now), style)

@@ -1,18 +1,22 @@
 """All that a report says, as data. The text, the JSON and the page all show this."""
 
-import functools
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypeVar
 
 from otel_cache.advice.results import Forecast
 from otel_cache.report.acceptance import Acceptance
+from otel_cache.report.accounts import Account, accounts_of, grouped
+from otel_cache.report.activity import FirstChunks, first_chunks
 from otel_cache.report.calls import OTHER_SERIES, JudgedCall, Series
 from otel_cache.report.causes import ReportedCause, causes_of
 from otel_cache.report.deploys import Deploy, deploys_in
+from otel_cache.report.figures import Money
+from otel_cache.report.remedies import Agent, without_ended_faults
 from otel_cache.report.summary import Row, Summary
 from otel_cache.report.tally import Tally
+from otel_cache.report.triage import Priority, Problem, most_urgent_first, triage
 
 # Below this share of calls, spans are a sample. A few are lost in any export.
 ALL_SEEN = 0.99
@@ -26,54 +30,72 @@ class Report:
     """What it derives is worked out once, so the summary must not change while the report is in use."""
 
     summary: Summary
-    forecast: Forecast = field(default_factory=Forecast)
+    forecast: Forecast = field(default_factory=Forecast)  # for the whole period; `advice` is what is shown
     seen: float | None = None  # the share of calls that sampling let through, where that can be told
     notes: Sequence[str] = ()
     acceptance: Acceptance = field(default_factory=Acceptance)
 
-    @functools.cached_property
+    @cached_property
     def total(self) -> Tally:
         return Tally.sum_of(self.summary.rows.values())
 
-    def grouped(self, key: Callable[[Row], _Key]) -> dict[_Key, Tally]:
-        """The costliest first."""
-        groups: dict[_Key, Tally] = defaultdict(Tally)
-        for row, tally in self.summary.rows.items():
-            groups[key(row)].merge(tally)
-        ranked = sorted(sorted(groups, key=repr), key=lambda name: groups[name].size, reverse=True)
-        return {name: groups[name] for name in ranked}
+    @property
+    def money(self) -> Money:
+        return Money.for_all([self.total.cost])
 
-    @functools.cached_property
-    def _every_series(self) -> dict[Series, Tally]:
+    @cached_property
+    def accounts(self) -> dict[Row, Account]:
+        return accounts_of(self.summary.rows, self.advice)
+
+    def grouped(self, key: Callable[[Row], _Key]) -> dict[_Key, Account]:
+        """The costliest first."""
+        return grouped((key(row), account) for row, account in self.accounts.items())
+
+    @cached_property
+    def agents(self) -> dict[Agent, Account]:
+        return self.grouped(lambda row: (row.service, row.series.agent))
+
+    @cached_property
+    def has_several_services(self) -> bool:
+        return len({service for service, _ in self.agents}) > 1
+
+    @cached_property
+    def models(self) -> dict[Series, Account]:
+        return self.grouped(lambda row: Series(row.series.provider, row.series.model, ()))
+
+    @cached_property
+    def every_series(self) -> dict[Series, Account]:
         return self.grouped(lambda row: row.series)
 
-    @functools.cached_property
-    def series(self) -> dict[Series, Tally]:
+    @cached_property
+    def series(self) -> dict[Series, Account]:
         """The costliest, and then the rest folded together: by agent and model, as far as there is room."""
-        ranked = list(self._every_series.items())
-        shown: dict[Series, Tally] = defaultdict(Tally)
-        for rank, (series, tally) in enumerate(ranked):
-            if rank >= MOST_SERIES:
-                series = series._replace(labels=None)
-            has_room = series in shown or len(shown) < 2 * MOST_SERIES
-            shown[series if has_room else OTHER_SERIES].merge(tally)
-        return dict(shown)
+        ranked = list(self.every_series.items())
+        rest = list(
+            grouped((series._replace(labels=None), each) for series, each in ranked[MOST_SERIES:]).items()
+        )
+        last = [(OTHER_SERIES, account) for _, account in rest[MOST_SERIES:]]
+        return grouped([*ranked[:MOST_SERIES], *rest[:MOST_SERIES], *last]) if rest else self.every_series
 
     @property
     def folded_series(self) -> int:
-        return max(0, len(self._every_series) - MOST_SERIES)
+        return max(0, len(self.every_series) - MOST_SERIES)
 
-    @functools.cached_property
+    @cached_property
     def latest(self) -> list[tuple[int, JudgedCall]]:
         """Each with its number."""
         calls = self.summary.latest()
         return list(enumerate(calls, self.total.calls - len(calls) + 1))
 
-    @functools.cached_property
+    @cached_property
+    def first_chunks(self) -> list[FirstChunks]:
+        return first_chunks(self.summary.activity)
+
+    @cached_property
     def deploys(self) -> list[Deploy]:
         return deploys_in(self.summary.activity)
 
-    @functools.cached_property
+    @cached_property
     def _causes(self) -> tuple[list[ReportedCause], int]:
         return causes_of(self.summary, self.acceptance, {deploy.service for deploy in self.deploys})
 
@@ -85,3 +107,16 @@ class Report:
     @property
     def folded_causes(self) -> int:
         return self._causes[1]
+
+    @cached_property
+    def advice(self) -> Forecast:
+        return without_ended_faults(self.forecast, self.causes)
+
+    @cached_property
+    def problems(self) -> list[Problem]:
+        """One for each cause."""
+        return triage(self.causes, self.advice, {agent: each.tally for agent, each in self.agents.items()})
+
+    def problems_of(self, priority: Priority) -> list[Problem]:
+        found = [problem for problem in self.problems if problem.priority == priority]
+        return most_urgent_first(found) if priority == "act" else found

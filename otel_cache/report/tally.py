@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from otel_cache.records.record import CACHE_STORAGE, CodeLocation
+from otel_cache.records.record import CACHE_STORAGE, CallRecord, CodeLocation
 from otel_cache.records.totals import Totals, to_units, to_usd
 from otel_cache.records.usage import CACHE_OUTCOMES
 from otel_cache.report.calls import JudgedCall
@@ -27,7 +27,7 @@ class Tally(Totals):
     _with_input: int = 0
     _with_output: int = 0
     _with_write: int = 0
-    _reads_at_full_price: int = 0  # since the user's own prices have none for a read
+    _maybe_overpriced: int = 0
 
     def count(self, call: JudgedCall) -> None:
         record, usage = call.record, call.record.usage
@@ -49,8 +49,8 @@ class Tally(Totals):
         if call.input_cost is not None:
             self._with_input_cost += 1
             self._input_cost += to_units(call.input_cost)
-        if record.cost_source == "override" and usage.cache_read and record.cost:
-            self._reads_at_full_price += math.isclose(record.cost, record.uncached_cost or 0)
+        if record.cost and record.cost_source != "provider":
+            self._maybe_overpriced += _may_be_overpriced(record)
 
     def merge(self, other: "Tally") -> None:
         for name in _NUMBERS:
@@ -87,9 +87,8 @@ class Tally(Totals):
 
     @property
     def is_cost_approximate(self) -> bool:
-        """The cost may be too high as well as too low."""
-        may_be_too_high = self._reads_at_full_price or not _MAYBE_CHEAPER.isdisjoint(self.cost_missing)
-        return bool(may_be_too_high) and not self.is_cost_whole
+        """The cost may be too high, whether or not it also lacks something."""
+        return self._maybe_overpriced > 0
 
     @property
     def is_cost_lower_bound(self) -> bool:
@@ -112,6 +111,14 @@ class Tally(Totals):
             "lost_tokens": lost_tokens,
             "lost_cost": 0.0 if lost_tokens == 0 and self.cost is not None else self.lost_cost,
         }
+
+
+def _may_be_overpriced(record: CallRecord) -> bool:
+    """A read is priced as plain input if it was not reported, or if the user gave no price for it."""
+    if record.outcome == "unreported" or not _MAYBE_CHEAPER.isdisjoint(record.cost_missing):
+        return True
+    has_own_prices = record.cost_source == "override" and bool(record.usage.cache_read)
+    return has_own_prices and math.isclose(record.cost or 0, record.uncached_cost or 0)
 
 
 _NUMBERS = [field.name for field in dataclasses.fields(Tally) if field.type is int]

@@ -104,10 +104,11 @@ class CallTimes(Timeline[int]):
 
     def is_absent(self, others: "CallTimes", start: float, end: float) -> bool:
         """Whether so many of the others came in that time, which has none of these, that it is no chance."""
-        run = others.calls_between(start, end)
-        usual = 1 + others.calls_between(self.start, self.end) / self.calls
-        # Random calls leave five times their usual gap under once in a hundred. Bursts leave longer ones.
-        return run >= 5 * usual and all(run > 2 * others.calls_between(*pause) for pause in self.pauses())
+        run, gaps = others.calls_between(start, end), max(1, self.calls - 1)
+        spread = gaps + others.calls_between(self.start, self.end)
+        # How often calls at random would leave such a run. Bursts do so more often, as their pauses show.
+        chance = (spread / (spread + run)) ** gaps
+        return chance < 0.01 and all(run > 2 * others.calls_between(*pause) for pause in self.pauses())
 
     def _edges(self, index: int) -> tuple[float, float]:
         seconds = self.column_seconds

@@ -4,8 +4,6 @@ import json
 
 import pytest
 
-from otel_cache.report.chargeback import as_csv
-from otel_cache.report.report import Report
 from tests.analysis.spans import edited, written
 from tests.cli.records import call, record, summary_of
 
@@ -13,7 +11,7 @@ COLUMNS = "calls input_tokens cache_read cache_write uncached output_tokens cost
 
 
 def table(calls, *by):
-    text = as_csv(by, Report(summary_of(calls, by)).grouped(lambda row: row.charged_to))
+    text = summary_of(calls, by).as_csv()
     return list(csv.DictReader(io.StringIO(text, newline="")))
 
 
@@ -61,8 +59,7 @@ def test_every_label_has_its_own_row_and_stays_text():
 def test_folding_keeps_the_chargeback():
     summary = summary_of([record(labels={"tenant": n, "agent": n}, cost=1.0) for n in range(50)], ["tenant"])
     summary.fold(2)
-    rows = Report(summary).grouped(lambda row: row.charged_to)
-    assert [tally.cost for tally in rows.values()] == [1] * 50
+    assert [row["cost"] for row in csv.DictReader(summary.as_csv().splitlines())] == ["1"] * 50
 
 
 def test_a_key_that_no_call_has_is_named(analyze, deployed, tmp_path):

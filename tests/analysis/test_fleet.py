@@ -47,7 +47,7 @@ def test_a_cause_says_when_and_where_it_began(analyze, deployed):
         "1.1",
         "2027-01-04T10:0",
     )
-    assert cause["code"][0]["file"].endswith("workers.py") and "UTC, in support 1.1" in result.out
+    assert cause["code"][0]["file"].endswith("workers.py") and "or earlier, in support 1.1" in result.out
     assert [deploy["service_version"] for deploy in result.report["deploys"]] == ["1.1"]
 
 

@@ -12,7 +12,6 @@ from otel_cache.records.notes import MOST_NOTES, Notes
 from otel_cache.records.record import CodeLocation
 from otel_cache.report import causes, report, summary
 from otel_cache.report.calls import Split, split_of
-from otel_cache.report.chargeback import as_csv
 from otel_cache.report.document import as_document
 from otel_cache.report.html import as_html
 from otel_cache.report.page import Page
@@ -50,8 +49,7 @@ def random_call(dice, tenants=5, agents=3):
 
 def outputs(result):
     made = result.report()
-    table = as_csv(BY, made.grouped(lambda row: row.charged_to))
-    return repr(as_document(made)), str(render(made, Page())), as_html(made), table
+    return repr(as_document(made)), str(render(made, Page())), as_html(made), result.summary.as_csv()
 
 
 @pytest.mark.parametrize("count", [7, 100, 400])
@@ -113,10 +111,8 @@ def test_limits_apply_after_the_sums_and_keep_the_costliest(monkeypatch):
     late = [call(record(labels={"agent": "late"}, cost=1.0, miss=miss), "last")] * 3
     document = as_document(report_of(small + late))
     assert document["folded"] == {"series": 26, "causes": 26}
-    assert [(row["agent"], row["calls"]) for row in document["series"][:: len(document["series"]) - 1]] == [
-        ("late", 3),
-        ("other agents", 21),
-    ]
+    rows = [(row["agent"], row["calls"]) for row in document["series"]]
+    assert rows[:2] == [("other agents", 21), ("late", 3)] and len(rows) == 11
     assert sum(row["cost"] for row in document["series"]) == 33
     blamed = {cause["service_name"]: cause["calls"] for cause in document["causes"]}
     assert (blamed.pop(None), blamed.pop("last"), set(blamed.values())) == (26, 3, {1})
@@ -124,7 +120,10 @@ def test_limits_apply_after_the_sums_and_keep_the_costliest(monkeypatch):
 
 def test_labels_that_differ_late_stay_apart():
     rows = report_of(record(labels={"tenant": "x" * 500 + end}) for end in "aab").series
-    assert [(len(series.labels[0][1]), tally.calls) for series, tally in rows.items()] == [(200, 2), (200, 1)]
+    assert [(len(series.labels[0][1]), each.tally.calls) for series, each in rows.items()] == [
+        (200, 2),
+        (200, 1),
+    ]
 
 
 def test_each_token_is_in_one_part():

@@ -16,7 +16,7 @@ def report_of(traffic):
 
 
 def agents_in(traffic):
-    return {series.agent: tally.calls for series, tally in report_of(traffic).series.items()}
+    return {series.agent: account.tally.calls for series, account in report_of(traffic).series.items()}
 
 
 @pytest.mark.parametrize(("named", "reason"), [(str, None), (lambda _: "one", "system_changed")])

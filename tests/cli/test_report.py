@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from otel_cache.records.miss import Miss
 from otel_cache.records.record import CACHE_STORAGE, CodeLocation
-from otel_cache.report import figures
+from otel_cache.report import figures, words
 from otel_cache.report.document import as_document
 from otel_cache.report.page import Page
 from otel_cache.report.render import render
@@ -31,7 +31,7 @@ def test_token_and_call_hit_rates_are_kept_apart():
 def test_unknown_is_never_zero():
     records = [record(read=None, cost=0.5, uncached_cost=0.5), record(None, None, error_type="Timeout")]
     text = report(*records)
-    assert row(text, "model (openai)") == ["2", "-", "-", "-", "-", "-", "$0.5000", "-"]
+    assert row(text, "model (openai)") == ["2", "-", "-", "-", "-", "-", "~$0.5000", "-"]
     assert "1 unreported, 1 without usage, 1 failed" in text and "No fault" not in text
     total = as_document(report_of(records))["total"]
     assert {total[key] for key in ("hit_rate", "cache_read", "cache_write", "uncached", "savings")} == {None}
@@ -87,7 +87,7 @@ def test_no_fault_is_said_only_when_every_call_was_judged():
     ("other", "why"),
     [
         (record(cost=1.0, cost_missing=("web_search",)), "missing for web_search"),
-        (record(), "some calls have no price"),
+        (record(request_model="mine"), "includes 1 call to mine"),
         (record(None, None), "or no usage"),
     ],
 )
@@ -97,6 +97,57 @@ def test_a_cost_that_lacks_something_is_a_lower_bound(other, why):
     assert re.search(r"at least \$\d.00 spent", text) and ".00+" in text and why in text
     assert as_document(report_of([whole, other]))["total"]["cost_is_lower_bound"]
     assert "at least" not in report(whole, record(None, None, error_type="429"))
+
+
+@pytest.mark.parametrize(
+    "dear",
+    [
+        record(cost=1.0, cost_missing=("service_tier",)),
+        record(cost=1.0, cost_missing=("reseller",)),
+        record(read=None, cost=1.0),
+        record(read=900, cost=1.0, uncached_cost=1.0, cost_source="override"),
+    ],
+)
+def test_a_cost_that_may_be_too_high_is_no_lower_bound(dear):
+    text, total = report(dear, record()), as_document(report_of([dear, record()]))["total"]
+    assert "about $1.00 spent" in text and "~$1.00" in text and "lower bound" not in text
+    assert total["cost_is_approximate"] and not total["cost_is_lower_bound"]
+
+
+def test_the_rows_that_are_not_shown_are_summed():
+    text = report(*(record(labels={"user": n}, cost=float(n)) for n in range(1, 31)))
+    assert " user=30 " in text and " user=10 " not in text
+    assert row(text, "10 smaller rows")[-2] == "$55.00" and row(text, "all")[-2] == "$465.00"
+
+
+def test_the_wait_for_the_first_chunk_is_shown_for_hits_and_for_misses():
+    waits = [(900, 0.3), (900, 0.412), (900, 30), (0, 1.84), (None, 9), (0, None)]
+    records = [record(read=read, time_to_first_chunk=wait, agent="chat") for read, wait in waits]
+    assert row(report(*records), " chat, on model") == ["410", "ms", "1,800", "ms"]
+    (found,) = as_document(report_of(records))["first_chunk"]
+    assert (found["hits"], found["misses"]) == ({"calls": 3, "seconds": 0.41}, {"calls": 1, "seconds": 1.8})
+
+
+@pytest.mark.parametrize(
+    ("function", "file", "shown"),
+    [
+        ("shop.agents.chat.Agent.reply", "/home/ann/shop/shop/agents/chat.py", "shop/agents/chat.py"),
+        ("shop.agents.reply", "/home/ann/src/shop/agents/__init__.py", "shop/agents/__init__.py"),
+        ("shop.chat.reply", r"C:\Users\ann\shop\chat.py", "shop/chat.py"),
+        ("__main__.reply", "/home/ann/app.py", "app.py"),
+        ("__main__.<module>", "<string>", "<string>"),
+    ],
+)
+def test_a_path_is_shown_from_the_root_of_the_application(function, file, shown):
+    assert words.code_name(CodeLocation(function, file, 7)) == f"{function} ({shown}:7)"
+
+
+def test_amounts_that_stand_together_have_one_format():
+    def column(*amounts):
+        return list(map(figures.Money.for_all(amounts), amounts))
+
+    assert column(1234.5, 0.2, 0, None, 0.001) == ["$1,234.50", "$0.20", "$0.00", "-", "<$0.01"]
+    assert column(12, -0.001) == ["$12.0000", "-$0.0010"]
 
 
 def test_storage_is_money_and_no_call():
@@ -125,10 +176,10 @@ def test_each_agent_has_rows_of_its_own():
 
 
 def test_a_cause_names_its_code_its_idle_times_and_what_would_remain():
-    miss, code = Miss("expired", lost_tokens=10, also=("not_marked",)), CodeLocation("reply", "/x/app.py", 7)
+    miss, code = Miss("expired", lost_tokens=900, also=("not_marked",)), CodeLocation("reply", "/x/app.py", 7)
     text = report(*(record(miss=miss._replace(idle_seconds=idle), code=code) for idle in (900, 420, 600)))
-    for words in ("3 calls, idle for 7 min to 15 min,", "reply (/x/app.py:7)", "Also:  not_marked"):
-        assert words in text
+    for part in ("3 calls, idle for 7 min to 15 min,", "reply (app.py:7)", "Also:  not_marked"):
+        assert part in text
 
 
 @given(st.text(st.characters(), max_size=150), st.sampled_from(["utf-8", "ascii"]), st.integers(20, 120))
@@ -160,6 +211,7 @@ def test_quickstart_shows_metrics_and_the_report():
     assert re.search(r"^timestamp-bug +0% +\$\S+ +-\$", out, re.MULTILINE)
     assert re.search(r"1\. system_changed at system\[0\].*\s+.*timestamp\n +5 calls lost", out)
     assert "looks like a timestamp" in out
+    assert len([line for line in out.splitlines() if "ttl_1h" in line or "keep_alive" in line]) == 1
     assert "1. fix_prefix saves" in out and "Together, the recommended changes" in out.split("\n\n")[-1]
 
 

@@ -214,15 +214,19 @@ def test_mistakes_are_named_before_the_program_runs(command, options, status, wo
 def test_json_keeps_its_text_until_a_whole_report_replaces_it_during_the_run(run):
     (run.folder / "report.json").write_text("old")
     code = """
-        import json, time, app
+        import json, os, time, app
         with open("report.json") as first:
             app.call(3)
             while (text := open("report.json").read()) == "old":
                 time.sleep(0.01)
-            print(first.read(), json.loads(text)["exit_status"])
+            print(first.read(), json.loads(text)["exit_status"], json.loads(text)["is_final"])
+        while not os.path.exists("page.html"):
+            time.sleep(0.01)
+        print("still running" in open("page.html").read())
     """
     assert run(python(code), "--html page.html") == 0 and run.calls == 3
-    assert run.out == "old None\n" and "3 calls" in (run.folder / "page.html").read_text()
+    page = (run.folder / "page.html").read_text()
+    assert run.out == "old None False\nTrue\n" and "3 calls" in page and "still running" not in page
     assert sorted(path.name for path in run.folder.iterdir()) == ["page.html", "report.json", "tmp"]
 
 

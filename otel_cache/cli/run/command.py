@@ -34,7 +34,7 @@ def run(options: argparse.Namespace) -> int:
     with contextlib.suppress(OSError, SystemExit):
         terminal = Terminal(stderr=True)
         terminal.console.line()
-        reporter.show(report, terminal, _WHY_NO_CALLS)
+        reporter.show(report, terminal, _WHY_NO_CALLS, status)
         complain(problems)
     return end_like(status) if status else int(bool(problems))
 

@@ -65,4 +65,5 @@ class Follower:
         if self.has_ended.is_set() or not self._reporter.can_refresh:
             return
         with contextlib.suppress(Failure):  # the last write reports what is still wrong by then
-            self._reporter.write_files(self._analysis.result.report(self._notes), exit_status=None)
+            report = self._analysis.result.report(self._notes)
+            self._reporter.write_files(report, exit_status=None, is_running=True)
