@@ -10,7 +10,7 @@ from otel_cache.sketch.options import seconds_in
 _FIXES: dict[Reason, str] = {
     "first_seen": "Nothing to fix: the first request with a prefix fills the cache.",
     "below_minimum": "Put more constant content first, or accept that the prompt is too short to cache.",
-    "model_changed": "Keep a conversation on one model: each model has its own cache.",
+    "model_changed": "Each model has its own cache. Stay on one, unless the switch saves more.",
     "params_changed": "Keep this parameter the same from call to call.",
     "tools_changed": "Send the same tools every time, and narrow the choice in the last message instead.",
     "system_changed": "Keep the system prompt constant, and move what varies to the last message.",
@@ -56,10 +56,9 @@ _SERVER_FIXES = {
     "llama.cpp": "llama.cpp keeps one prompt in each slot. Leave cache_prompt on, raise --parallel or"
     " --cache-ram, and keep a conversation in one slot with id_slot. A sliding window needs --swa-full.",
 }
-# The topics of `frameworks`, where they are not the reason itself.
+# The topics of `frameworks`, where they are not the reason itself. Which switch sets the right markers,
+# only a replay can tell.
 _TOPICS = {
-    "not_marked": "mark",
-    "marker_misplaced": "mark",
     "history_trimmed": "trim_in_steps",
     "concurrent": "send_one_first",
 }
@@ -96,7 +95,7 @@ def usual_fix(miss: Miss, framework: str | None = None) -> str:
     dialect = miss.dialect if miss.dialect and miss.dialect in DIALECTS else "plain"
     setting = Setting(dialect, miss.lifetime, framework)
     first, *others = [miss, *[Miss(reason, dialect=miss.dialect) for reason in miss.also]]
-    return " ".join([_worded(first, setting), *[f"Also: {_worded(other, setting)}" for other in others]])
+    return " ".join([_worded(first, setting), *[f"Also: {_fix(other, setting)}" for other in others]])
 
 
 def _worded(miss: Miss, setting: Setting) -> str:
@@ -123,9 +122,15 @@ def _fix(miss: Miss, setting: Setting) -> str:
         return f"{_FIXES[miss.reason]} Check that the server's chat template keeps earlier reasoning."
     if miss.location in _FIXES_BY_LOCATION:
         return _FIXES_BY_LOCATION[miss.location]
+    fix = _FIXES_BY_HINT[miss.hint] if miss.hint else _FIXES[miss.reason]
     if miss.hint == "constant_after" and dialect.marker:
-        return f"{_FIXES_BY_HINT[miss.hint]} Keep {dialect.marker} on the constant block."
-    return _FIXES_BY_HINT[miss.hint] if miss.hint else _FIXES[miss.reason]
+        return f"{fix} Keep {dialect.marker} on the constant block."
+    is_moved = miss.reason == "system_changed" and miss.hint != "handoff"
+    return (
+        f"{fix} If that message is marked, send it back unchanged in later turns."
+        if is_moved and dialect.marker
+        else fix
+    )
 
 
 def _expiry_fix(miss: Miss, setting: Setting) -> str:

@@ -25,6 +25,7 @@ class Forecaster:
         self.tables, self._began = Tables(), began
         self._places: BoundedMap[Subject, Places] = BoundedMap(_MOST_SUBJECTS)
         self._replay, self._gaps, self._heads = Replay(), Gaps(), fix_prefix.Heads()
+        self._prices: BoundedMap[int, float] = BoundedMap(_MOST_SUBJECTS)  # of input, by model
         self._leftovers = trim_in_steps.leftovers_by_conversation()
 
     def table_of(self, step: Step) -> Table:
@@ -90,13 +91,20 @@ class Forecaster:
             table.checked += step.billed
             table.error += max(unanchored, actual) - step.billed
 
+    def _changes_price(self, step: Step) -> bool:
+        """What staying on one model would save depends on which, and on outputs that nobody has seen."""
+        if step.change is None or "model_changed" not in step.reasons:
+            return False
+        return self._prices.get(step.change.earlier.sketch.model) != step.prices.input
+
     def _mending(self, step: Step, table: Table) -> Mending:
+        self._prices.put(step.lookup.sketch.model, step.prices.input)
         leftovers, mending, head = self._leftovers.get(step.conversation), Mending(), self._heads.send(step)
         kind: Mend | None = None
         if handoff.is_handoff(step):
             table.own_prompts |= (prompts := handoff.own_prompts(step))
             kind = "handoff" if prompts else None
-        elif change := fix_prefix.changed_in(step):
+        elif (change := fix_prefix.changed_in(step)) and not self._changes_price(step):
             kind, mending.has_changed, mending.head = "fix_prefix", True, head
             if change in table.changes or len(table.changes) < _MOST_CHANGES:
                 table.changes[change] += step.repeated.tokens - (step.usage.cache_read or 0)
@@ -108,7 +116,7 @@ class Forecaster:
             also = mending.needs[0] if mending.has_changed else ()
             mending.needs = [(*also, trim) for trim in leftovers.cut(step.dropped)]
             table.drops_turns |= "history_trimmed" in step.reasons
-        elif mending.has_changed and (dropped := step.dropped):
+        elif mending.has_changed and (dropped := step.dropped + step.replaced_in_head):
             leftovers = leftovers or Leftovers()
             leftovers.edited_out += dropped
         mending.as_continuation = share_prefix.cost_as_continuation(step)

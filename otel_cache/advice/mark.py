@@ -27,6 +27,9 @@ class Layout(enum.IntEnum):
     LAST = 3  # also the last block, for conversations
 
 
+_TOPICS = {Layout.OPENING: "mark_opening", Layout.BEFORE_LAST: "mark_before_last", Layout.LAST: "mark"}
+
+
 @dataclass(slots=True)
 class _Fork:
     path: str
@@ -228,7 +231,7 @@ def mark(layout: Layout, places: Places, setting: Setting) -> Edit:
     if places.has_implicit_marker and layout is not Layout.LAST:
         steps.append(f"Send {_EXPLICIT_MODE} too.")
     ttl = lifetimes_on_offer(setting.dialect).get(setting.lifetime or 0)
-    return Edit("mark", setting.worded("mark", " ".join(steps)), locations, ttl)
+    return Edit("mark", setting.worded(_TOPICS[layout], " ".join(steps)), locations, ttl)
 
 
 def unmark(places: Places, setting: Setting) -> Edit:

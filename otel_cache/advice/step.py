@@ -90,6 +90,14 @@ class Step:
         return tokens if tokens >= SMALLEST_FAULT else 0
 
     @property
+    def replaced_in_head(self) -> float:
+        """The tokens of its last turn's head that it no longer has. Under a marker, a fix keeps them."""
+        if not (self.change and self.change.continues and self.lookup.storage.needs_markers):
+            return 0
+        earlier, old = self.change.earlier, self.change.earlier.sketch
+        return earlier.tokens_in(max(0, old.system_size - self.change.in_system), old.head).likely
+
+    @property
     def has_ignored_markers(self) -> bool:
         """The endpoint stored nothing for a marker that the rules accept, so no other marker would help."""
         sketch, usage = self.lookup.sketch, self.usage

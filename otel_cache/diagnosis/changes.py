@@ -10,6 +10,7 @@ from otel_cache.diagnosis.recall import recall
 from otel_cache.diagnosis.relations import Comparison, Relation, constant_part, growth_of, relation_of
 from otel_cache.records.miss import Miss
 from otel_cache.sketch.sketch import RESULT, Sketch
+from otel_cache.sketch.texts import PIECE
 
 
 @dataclass(slots=True)
@@ -26,6 +27,7 @@ class Change:
     behind: int  # of what of that comes after the first difference
     behind_in_part: int  # and lies in the same part of the prompt
     in_head: int  # the size of what the two share of their tools and system prompts
+    in_system: int
     end: int  # the position after the last block that the two share
     old_end: int
     dropped: int  # the size of the earlier messages that a later turn no longer has
@@ -98,7 +100,9 @@ def _change(
             messages = messages._replace(difference=None)  # two conversations are meant to differ
     end, old_end = _ends(old, new, messages)
     if relation != "version" and messages.difference:
-        messages = _as_rewrite(old, new, messages, end, is_joined)
+        messages = (
+            _as_window(request, earlier, messages) if is_joined else _as_rewrite(old, new, messages, end)
+        )
     parts = (tools, system, messages)
     if not (found := _differences(old, new, parts)):
         return None
@@ -120,6 +124,7 @@ def _change(
         behind=max(0, sum(sizes) - ahead),
         behind_in_part=max(0, bounds[part] + sizes[part] - ahead),
         in_head=tools.size + system.size,
+        in_system=system.size,
         end=end,
         old_end=old_end,
         dropped=max(0, old.messages_sample.size - messages.size) * (relation != "version"),
@@ -145,30 +150,35 @@ def _ends(old: Sketch, new: Sketch, messages: Overlap) -> tuple[int, int]:
     return returned[-1] + 1, old.length - old.contents[::-1].index(new.contents[returned[-1]])
 
 
-def _as_rewrite(old: Sketch, new: Sketch, messages: Overlap, end: int, is_joined: bool) -> Overlap:
+def _as_window(request: PastRequest, earlier: PastRequest, messages: Overlap) -> Overlap:
+    """For turns in one text. A window cuts at the same place each time, and what it keeps has moved."""
+    is_same_place = earlier.growth is not None and abs(messages.ahead - earlier.growth.parted_at) <= PIECE
+    has_moved = (
+        2 * max(messages.ahead, messages.in_texts) < messages.size < earlier.sketch.messages_sample.size
+    )
+    trimmed = Miss("history_trimmed", request.sketch.path_of_difference(messages.start))
+    return messages._replace(difference=trimmed) if is_same_place and has_moved else messages
+
+
+def _as_rewrite(old: Sketch, new: Sketch, messages: Overlap, end: int) -> Overlap:
     """Tells a history whose oldest turns were dropped from one that was edited."""
-    start, old_start, size = messages.start, messages.old_start, messages.size
-    if is_joined:
-        is_trimmed = (
-            size < old.messages_sample.size and 2 * messages.ahead < size and messages.in_texts * 2 < size
+    if not messages.same:
+        return messages
+    start, old_start, size, first = messages.start, messages.old_start, messages.size, messages.same[0]
+    old_first = old.contents.index(new.contents[first], old_start)
+    fewer = old.messages_between(old_start, old_first + 1) - new.messages_between(start, first + 1)
+    # Behind a pinned opening it takes a whole turn: one message less is an edit.
+    is_trimmed = fewer >= (1 if old_start == old.head else 2)
+    if old.gaps or new.gaps:  # what was left out of either is taken to have come back too
+        first_gap = min([end, *[gap for gap in new.gaps if gap >= start]])
+        replaced = [] if is_trimmed else [n for n in range(start, first_gap) if n not in messages.same]
+        size = min(
+            max(size, new.size_between(new.head, end) - new.size_of(replaced)), old.messages_sample.size
         )
-    elif messages.same:
-        first = messages.same[0]
-        old_first = old.contents.index(new.contents[first], old_start)
-        fewer = old.messages_between(old_start, old_first + 1) - new.messages_between(start, first + 1)
-        # Behind a pinned opening it takes a whole turn: one message less is an edit.
-        is_trimmed = fewer >= (1 if old_start == old.head else 2)
-        if old.gaps or new.gaps:  # what was left out of either is taken to have come back too
-            first_gap = min([gap for gap in new.gaps if gap >= start], default=end)
-            replaced = [] if is_trimmed else [n for n in range(start, first_gap) if n not in messages.same]
-            kept = new.size_between(new.head, end) - new.size_of([n for n in replaced if n < end])
-            size = min(max(size, kept), old.messages_sample.size)
-        moved = [n for n in range(old_start, old_first) if old.contents[n] in new.contents]
-        is_trimmed &= 2 * old.size_of(moved) <= old.size_between(old_start, old_first)
-    else:
-        is_trimmed = False
-    trimmed = Miss("history_trimmed", new.path_of_difference(start))
-    return messages._replace(size=size, difference=trimmed if is_trimmed else messages.difference)
+    moved = [n for n in range(old_start, old_first) if old.contents[n] in new.contents]
+    if is_trimmed and 2 * old.size_of(moved) <= old.size_between(old_start, old_first):
+        return messages._replace(size=size, difference=Miss("history_trimmed", new.path_of_difference(start)))
+    return messages._replace(size=size)
 
 
 def _differences(old: Sketch, new: Sketch, parts: tuple[Overlap, ...]) -> list[tuple[int, Overlap]]:

@@ -32,7 +32,7 @@ def relation_of(request: PastRequest, caller: Caller, comparison: Comparison) ->
     earlier, tools, system, messages = comparison
     old, new, is_same_agent = earlier.sketch, request.sketch, earlier.family == request.family
     if _continues(request, comparison):
-        if is_same_agent or (tools.is_alike and system.is_alike and old.head):
+        if is_same_agent or (system.is_alike and (old.system_size or (tools.is_alike and old.head))):
             return "turn"
         if not _takes_over(new, caller, comparison):
             return "side_call"
@@ -70,11 +70,11 @@ def _continues(request: PastRequest, comparison: Comparison) -> bool:
 def _takes_over(new: Sketch, caller: Caller, comparison: Comparison) -> bool:
     """A side call has no tools but the one that gives its answer a form, and nobody goes on from it."""
     earlier, tools, system, messages = comparison
-    has_tools = new.tool_count > 1 or (new.tool_count and tools.is_alike)
-    keeps_changing = earlier.was_taken_over and new.last_answer >= messages.start
-    return bool(
-        has_tools or caller.habit.holds_conversations or keeps_changing or 2 * system.size > new.system_size
+    has_tools = new.tool_count > 1 or (
+        new.tool_count and (tools.is_alike or caller.habit.holds_conversations)
     )
+    keeps_changing = earlier.was_taken_over and new.last_answer >= messages.start
+    return bool(has_tools or keeps_changing or 2 * system.size > new.system_size)
 
 
 def growth_of(request: PastRequest, comparison: Comparison) -> Growth | None:

@@ -59,14 +59,15 @@ class Roster:
             families.append(family)
         for name, new in unnamed.items():
             assert isinstance(name, Name)
-            self._name(name, sorted(new, key=lambda family: -family.outline.system.size))
+            longest = max(new, key=lambda family: family.outline.system.size)
+            self._name(name, list({longest: None} | new))
         return [
             Identity(prompt.family, family.agent.name if family.agent else None, prompt.stays_in_use)
             for prompt, family in zip(prompts, families, strict=True)
         ]
 
     def _name(self, name: Name, families: list[_Family]) -> None:
-        """The first, which has the longest prompt, gets the plain name."""
+        """The first, which has the longest prompt, gets the plain name. The rest are in order of calling."""
         agents = self._agents.keep_first(name, [])
         kinds = {family if family.stays_in_use else family.outline.tools for family in families}
         for family in families:

@@ -152,3 +152,36 @@ def test_reasoning_that_a_chat_template_drops(traffic):
     for more, read in (([], 0), (step, 3072), ([*step, *turns(2)[1:]], 3088)):
         miss = traffic.chat([*turns(1), *more], model="local", url=OWN_SERVER, read=read)
     assert miss[:2] == ("messages_changed", "messages[2]")
+
+
+def test_a_guardrail_that_sees_the_growing_history_is_a_side_call(traffic):
+    tools = {"tools": [tool("read"), tool("write")]}
+    for count in range(1, 8):
+        if count % 2:
+            read = 0 if count == 1 else 1500 + 1075 * (count - 3)
+            assert fault(traffic.chat(turns(count), prose("guard", 6000), agent="guard", read=read)) is None
+        traffic.chat(turns(count), members=tools, agent="main", read=(count > 1) * (2450 + 1075 * count))
+    assert report_of(traffic).total.lost_tokens == 0
+
+
+def test_a_last_call_with_the_same_prompt_and_no_tools_is_no_handoff(traffic):
+    traffic.chat(turns(3), members={"tools": [tool("read"), tool("write")]}, agent="app.loop")
+    miss = traffic.chat(turns(4), members={"response_format": {"type": "json_object"}}, agent="app.finish")
+    assert (miss.reason, miss.location, miss.hint) == ("params_changed", "response_format", None)
+
+
+def test_a_draft_that_is_edited_is_no_window(traffic):
+    paragraphs = [prose(n, 1500) for n in range(12)]
+    for number, edited in enumerate((0, 5, 1, 7, 3, 2)):
+        paragraphs[edited] = prose(f"edit {number}", 1500)
+        miss = traffic.chat([user("\n".join([*paragraphs, prose(f"wish {number}", 300)]))], read=3000)
+        assert fault(miss) != "history_trimmed"
+
+
+@pytest.mark.parametrize(("other", "is_priced"), [("gpt-5-mini", False), ("gpt-5.1", True)])
+def test_staying_on_one_model_has_a_saving_only_if_both_cost_the_same(other, is_priced, traffic):
+    for count, model in ((3, "gpt-5"), (4, other)):
+        traffic.chat(turns(count), model=model)
+    calls = [IncomingCall(record, exported=found.exported) for record, found in traffic.settled]
+    changes = [item.edit.change for item in analyse(calls).report().forecast.what_ifs]
+    assert ("fix_prefix" in changes) == is_priced
