@@ -222,7 +222,8 @@ def _excerpt_and_fix(problem: Problem, page: Page) -> None:
 
 def _changes(report: Report, page: Page) -> None:
     plan = plan_of(report, _MOST_CHANGES)
-    if not (plan.steps or plan.unknown or plan.others):
+    if not (plan.steps or plan.unknown):
+        page.paragraph(words.conclusion(report.advice, plan.money) if plan.others else "")
         return
     _heading("What to change", page)
     for rank, (change, alternatives) in enumerate(plan.steps, 1):
