@@ -100,7 +100,12 @@ routes() {
     EXPECT_GROUP=routes-apart run tests/routes/test_switches.py
 }
 
-[ $# -gt 0 ] || set -- neighbours sdk_floors floors newest_python free_threaded frozen tracers stores beside routes
+proxy() {
+    install 3.11 '.[otlp,cli]' 'litellm[proxy]'
+    EXPECT_GROUP=proxy run -n0 tests/gateways/test_litellm_proxy.py
+}
+
+[ $# -gt 0 ] || set -- neighbours sdk_floors floors newest_python free_threaded frozen tracers stores beside routes proxy
 for job in "$@"; do
     printf '\n== Environment: %s\n' "$job"
     "$job"

@@ -1,6 +1,7 @@
 """What a call inherits from the code that makes it."""
 
 import threading
+from collections.abc import Mapping
 from contextvars import ContextVar
 
 from opentelemetry import baggage, trace
@@ -8,7 +9,7 @@ from opentelemetry import context as otel_context
 from opentelemetry.instrumentation.utils import is_instrumentation_enabled
 
 from otel_cache.labelling import current_labels, label_value
-from otel_cache.records.record import agent_of
+from otel_cache.records.record import NO_LABELS, Labels, agent_of
 from otel_cache.runtime.frameworks import stable_name
 from otel_cache.runtime.listener import Capture
 from otel_cache.runtime.process import PROCESS, Runtime
@@ -23,6 +24,17 @@ class _PoolJob(threading.local):
     captures: tuple[Capture, ...] | None = None  # those that heard whoever submitted it
 
 
+class RemoteClient:
+    """Whom a gateway in this process is serving. It is filled in late, so a request's tasks share one."""
+
+    headers: Mapping[str, str] = {}  # by lower-cased name
+    is_identified = False
+    labels: Labels = NO_LABELS
+    span_labels: Labels = NO_LABELS
+    agent: str | None = None
+
+
+remote_client: ContextVar[RemoteClient | None] = ContextVar("otel_cache.remote_client", default=None)
 own_captures: ContextVar[tuple[Capture, ...]] = ContextVar("otel_cache.captures", default=())
 pool_job = _PoolJob()
 
@@ -61,7 +73,12 @@ class Caller:
         self.listeners = PROCESS.observers
         if captures:
             self.listeners = (*[capture.listener for capture in captures], *self.listeners)
-        self.code, self.framework, named = runtime.locator.locate()
+        if (client := remote_client.get()) is None:
+            self.code, self.framework, named = runtime.locator.locate()
+        else:  # its line and its framework are in another process
+            self.code, self.framework, named = None, None, client.agent
+            self.labels = {**client.labels, **self.labels}
+            self.span_labels = {**client.span_labels, **self.span_labels}
         if named is None and self.context:
             named = _agent_of_span(trace.get_current_span(self.context), runtime)
         both = {**self.labels, **self.span_labels} if self.span_labels else self.labels

@@ -23,7 +23,7 @@ _RUNNERS = frozenset(
     {"trio", "multiprocessing", "runpy", "click", "uvicorn", "gunicorn", "hypercorn", "granian", "celery"}
 )
 # A launcher's names, where one switches us on for an application.
-_LAUNCHERS = ("__main__", "sitecustomize", "importlib")
+_LAUNCHERS = ("__main__", "sitecustomize", "importlib", "litellm")
 # Whose a file is, if not a framework's.
 _LIBRARY, _APPLICATION, _RUNNER, _LOOP, _POOL = "a library", "the application", "a runner", "a loop", "a pool"
 _MOST_KEPT = 10_000

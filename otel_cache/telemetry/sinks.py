@@ -18,7 +18,7 @@ from otel_cache.telemetry.spans import Spans
 _PREPARING = Guard("preparing the providers")
 
 
-def _stands_for_global(provider: MeterProvider) -> bool:
+def stands_for_global(provider: MeterProvider) -> bool:
     """The API itself defines two providers: the no-op, and the one it hands out until a global is set."""
     is_the_apis = type(provider).__module__.startswith(metrics.__name__)
     return is_the_apis and not isinstance(provider, NoOpMeterProvider)
@@ -32,7 +32,7 @@ class Instruments:
         self._lock = threading.RLock()
 
     def of(self, provider: MeterProvider) -> Metrics | None:
-        if isinstance(provider, NoOpMeterProvider) or _stands_for_global(provider):
+        if isinstance(provider, NoOpMeterProvider) or stands_for_global(provider):
             return None  # sums made now would surface later, without their histograms
         with self._lock:
             if id(provider) not in self._metrics:
@@ -145,4 +145,4 @@ class Sinks:
         provider = self._settings.meter_provider
         if provider is None and self._private:
             return self._private.get().meter_provider
-        return metrics.get_meter_provider() if provider is None or _stands_for_global(provider) else provider
+        return metrics.get_meter_provider() if provider is None or stands_for_global(provider) else provider

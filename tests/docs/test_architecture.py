@@ -77,7 +77,7 @@ def test_instrumenting_loads_nothing_of_the_analysis():
     code = "import otel_cache, sys; otel_cache.instrument(export='console'); print(*sys.modules)"
     loaded = {part_of(name) for name in run_python(code).stdout.split() if name.startswith("otel_cache.")}
     assert "intercept" in loaded
-    assert loaded.isdisjoint(ANALYSIS)
+    assert loaded.isdisjoint([*ANALYSIS, "litellm_proxy"])
 
 
 @pytest.mark.parametrize(
