@@ -79,13 +79,14 @@ def _advice_for(
     items = []
     for change in _single_changes(table, best):
         item = _what_if(subject, table, change, best, margin)
-        if why := withheld or ("too_few_calls" if _lacks_evidence(table, change) else None):
-            is_worth_naming = item.in_all or table.saving(change) > margin
-            items += [
-                WhatIf(item.edit, subject, None, withheld=why, labels=item.labels, code=item.code)
-            ] * is_worth_naming
-        else:
+        why: Withheld | None = "too_few_calls" if _lacks_evidence(table, change) else None
+        is_open = change.lifetime and withheld in ("sampled", "memory")  # missing calls can turn its sign
+        if not (withheld or why):
             items.append(item)
+        elif item.in_all or item.recommended or is_open or (why and table.saving(change) > margin):
+            items.append(
+                WhatIf(item.edit, subject, None, withheld=withheld or why, labels=item.labels, code=item.code)
+            )
     is_unknown = withheld or (table.calls == 1 and best == _UNCHANGED)
     return None if is_unknown else table.saving(best) * (best != _UNCHANGED), items
 

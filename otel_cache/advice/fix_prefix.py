@@ -57,7 +57,8 @@ def changed_in(step: Step) -> Miss | None:
 
 def fix_prefix(changes: Sequence[Miss], setting: Setting) -> Edit:
     """`changes` has the costliest first. One fault may show at several places, and that one is named."""
-    causes_by_fix: dict[str, str] = {}
+    placed, causes_by_fix = {miss.reason for miss in changes if miss.location}, dict[str, str]()
+    changes = [miss for miss in changes if miss.location or miss.reason not in placed]
     for miss in changes[:_MOST_PLACES]:
         fix = fixes.usual_fix(
             miss._replace(dialect=setting.dialect, lifetime=setting.lifetime), setting.framework
