@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.analysis import scale
+from benchmarks.analysis import scale, split
 from testbed.advice import closed_loop
 from testbed.analysis import causes, fixes, what_ifs
 from testbed.analysis.traces import read_trace
@@ -24,9 +24,12 @@ def parse():
     add("traces", nargs="+", type=Path)
     add("--ids", action="store_true", help="give each call its session as gen_ai.conversation.id")
     add("--every", type=int, default=1, metavar="N", help="of a trace with many scopes, replay every Nth")
-    parts.add_parser("scale", help=scale.__doc__).add_argument(
-        "sizes", nargs="*", type=int, default=[20_000, 200_000]
-    )
+    parts.add_parser("split", help=split.__doc__)
+    add = parts.add_parser("scale", help=scale.__doc__).add_argument
+    add("--beside", metavar="PYTHON", help="one that has release 0.2.0, with its dev group")
+    add("--calls", type=int, default=120_000, help="of the fleet that is timed")
+    add("--rounds", type=int, default=3)
+    add("--most-calls", type=int, default=1_000_000, help="of the largest fleet; 0 for none")
     return parser.parse_args()
 
 
@@ -38,7 +41,9 @@ def measure(options, folder):
     if options.part == "advice":
         return closed_loop.measure(options.programs)
     if options.part == "scale":
-        return scale.measure(folder, options.sizes)
+        return scale.measure(folder, options.beside, options.calls, options.most_calls, options.rounds)
+    if options.part == "split":
+        return split.measure(folder)
     traces = {path.name.partition(".")[0]: read_trace(path, options.every) for path in options.traces}
     return what_ifs.measure(folder, traces, with_ids=options.ids)
 

@@ -71,8 +71,7 @@ class Fleet:
         call.answered = started + (record.time_to_first_chunk or record.duration)
         miss = judge.judge(call, record.usage, record.outcome, exported.prices)
         heapq.heappush(unanswered, (call.answered, next(self._order), call))
-        is_unfounded = miss and miss.reason in ("unexplained", "concurrent") and _follows_a_later_call(call)
-        return finding if miss is None or is_unfounded else finding._replace(miss=miss)
+        return finding if miss is None or _is_unfounded(miss, call) else finding._replace(miss=miss)
 
     def _conversation_of(self, call: OpenCall) -> int:
         """A conversation is numbered by its first request."""
@@ -85,6 +84,13 @@ class Fleet:
         number = self._conversations.get((earlier.started, earlier.sketch.chain[-1])) if earlier else None
         self._conversations.put(own, number := hash(own) if number is None else number)
         return number
+
+
+def _is_unfounded(miss: Miss, call: OpenCall) -> bool:
+    if miss.reason == "history_unread":
+        # In a sample, most histories were not seen being sent. They may be examples, or another agent's.
+        return not call.caller.habit.holds_conversations
+    return miss.reason in ("unexplained", "concurrent") and _follows_a_later_call(call)
 
 
 def _follows_a_later_call(call: OpenCall) -> bool:

@@ -93,7 +93,7 @@ def _text(text):
     return {"type": "text", "text": text}
 
 
-def _as_simulated(turn, body):
+def as_simulated(turn, body):
     parts = [*body["tools"], *body["system"], *(message["content"][0] for message in body["messages"])]
     blocks, marks, prefix = [], [], None
     for index, part in enumerate(parts):
@@ -107,7 +107,7 @@ def _as_simulated(turn, body):
 
 def counts_of(turns):
     cache = Cache()
-    return [cache.send(_as_simulated(turn, body_of(turn))) for turn in turns]
+    return [cache.send(as_simulated(turn, body_of(turn))) for turn in turns]
 
 
 def truth_of(turns):

@@ -6,7 +6,7 @@ import json
 import pytest
 from opentelemetry.sdk.trace.sampling import Decision, Sampler, SamplingResult
 
-from testbed.analysis import causes, fleet
+from testbed.analysis import causes, fleet, splitting
 from testbed.analysis.workers import FileExporter
 from tests.analysis.spans import edited, without, written
 
@@ -58,6 +58,28 @@ def test_a_sample_of_a_healthy_fleet_accuses_nobody_and_says_its_share(analyze, 
     assert result.report["causes"] == [] and not any(row["recommended"] for row in result.report["what_if"])
     assert result.report["total"]["seen"] == pytest.approx(1 / 3, abs=0.03)
     assert "a sample of about 3" in result.out and "No fault" not in result.out
+
+
+@pytest.mark.parametrize("api", ["messages", "chat"])
+def test_a_sample_takes_no_examples_and_no_side_call_for_an_unread_history(api, analyze, tmp_path):
+    lines = list(splitting.lines_of(splitting.scenarios(api, ["varying examples", "side call"], rounds=3)))
+    for start in range(3):
+        report = analyze(written(tmp_path / "spans", lines[start::3])).report
+        assert report["total"]["seen"] < 0.5 and report["causes"] == []
+
+
+def test_one_sampled_service_gets_no_saving_and_the_others_do(analyze, tmp_path):
+    whole = list(
+        splitting.lines_of(splitting.workloads("messages", ["healthy", "slow turns", "sliding window"]))
+    )
+    sample = list(splitting.lines_of(splitting.workloads("chat", ["clock in the system prompt"]), "small"))
+    result = analyze(written(tmp_path / "spans", [*whole, *sample[:20], *sample[21:]]))
+    withheld = {
+        (item["service_name"], item["withheld"]) for item in result.report["what_if"] if item["agent"]
+    }
+    assert (
+        withheld == {("app", None), ("small", "sampled")} and "a sample of their calls: small" in result.out
+    )
 
 
 def resketched(text):

@@ -8,6 +8,7 @@ from otel_cache.catalog.cache_rules import MESSAGES, SYSTEM, TOOLS
 from otel_cache.sketch.sketch import Sketch
 
 _SMALLEST_OWN_BLOCK = 64  # characters; shorter blocks recur in unrelated conversations
+_BLOCKS_OF_AN_OPENING = 2
 _SENTENCES = 6  # as many as a request leaves for the judge to find it by
 
 
@@ -21,7 +22,9 @@ NO_KEYS = Keys([], [], [])
 
 
 def keys_of(sketch: Sketch, conversation_id: str | None) -> Keys:
-    sentences = list(sketch.messages_sample.sentences[:_SENTENCES])
+    # An early turn whose opening was edited has no block of the turn before, and few of its first sentences.
+    is_early_turn = 0 < sketch.last_answer - sketch.head <= _BLOCKS_OF_AN_OPENING
+    sentences = list(sketch.messages_sample.sentences[: None if is_early_turn else _SENTENCES])
     return Keys(_turn_keys(sketch, conversation_id), sentences, _prefix_keys(sketch))
 
 

@@ -67,10 +67,17 @@ CREATE TABLE placed AS
 WITH conversations AS (
     SELECT root AS id, count(*) AS size FROM named JOIN calls USING (id)
     GROUP BY root HAVING bool_or(is_counted)
-), packed AS (
-    SELECT id AS root, (sum(size) OVER packing - size)::BIGINT // {size} AS shard
+), lined_up AS (
+    SELECT id, agent, family, size, (sum(size) OVER line - size)::BIGINT // {size} AS shard
     FROM conversations JOIN named USING (id)
-    WINDOW packing AS (ORDER BY agent, family, id ROWS UNBOUNDED PRECEDING)
+    WINDOW line AS (ORDER BY agent, family, id ROWS UNBOUNDED PRECEDING)
+), packed AS (
+    -- An agent or a prompt with few calls is not cut, since each of them may be needed as evidence.
+    SELECT id AS root, CASE
+        WHEN 2 * sum(size) OVER of_agent <= {size} THEN min(shard) OVER of_agent
+        WHEN 2 * sum(size) OVER of_family <= {size} THEN min(shard) OVER of_family
+        ELSE shard END AS shard
+    FROM lined_up WINDOW of_agent AS (PARTITION BY agent), of_family AS (PARTITION BY agent, family)
 )
 SELECT id, family, coalesce(shard, -1)::INTEGER AS shard FROM named LEFT JOIN packed USING (root);
 
