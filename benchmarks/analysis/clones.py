@@ -63,7 +63,7 @@ class Clone(NamedTuple):
 def templates(python, path, turns):
     """For each feature, its conversations. `python` has the release that is to make their spans."""
     planned = fleet.plan(4, _TEMPLATES, turns)
-    subprocess.run([python, "-P", "-c", _MAKE, ROOT, path], input=json.dumps(planned).encode(), check=True)
+    subprocess.run([python, "-I", "-c", _MAKE, ROOT, path], input=json.dumps(planned).encode(), check=True)
     batches = [json.loads(line)["resourceSpans"][0] for line in path.read_text().splitlines()]
     batches.sort(key=lambda batch: int(_span(batch)["startTimeUnixNano"]))
     sketches = [_BASE_64.split(_values(batch)["otel_cache.sketch"]["stringValue"]) for batch in batches]

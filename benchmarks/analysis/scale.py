@@ -32,7 +32,7 @@ class Run(NamedTuple):
 def run(python, path, *options):
     work, report = path.parent / "work", path.with_suffix(".report")
     work.mkdir(exist_ok=True)
-    command = [python, "-P", "-m", "otel_cache", "analyze", path, "--json", report, *options]
+    command = [python, "-I", "-m", "otel_cache", "analyze", path, "--json", report, *options]
     before, start, own, memory, disk = _children_cpu(), time.monotonic(), 0, 0, 0
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, env={"TMPDIR": str(work)}) as process:
         watched = psutil.Process(process.pid)
