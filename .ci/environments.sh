@@ -45,7 +45,7 @@ sdk_floors() {
 # back at a release without inline batch results.
 floors() {
     local pins
-    pins="$(lowest otlp cli cluster)"
+    pins="$(lowest otlp cli cluster watch)"
     install 3.11 "$SDKS" -r - --group workers <<<"$pins"
     run tests/units tests/lifecycle tests/behaviour tests/billing tests/analysis tests/cli/test_report.py \
         --ignore tests/behaviour/test_load.py --ignore tests/analysis/test_backends.py -k 'not mistrals_results'

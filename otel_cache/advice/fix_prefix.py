@@ -13,7 +13,6 @@ from otel_cache.diagnosis.families import Outline
 from otel_cache.records.miss import PREFIX_CHANGES, Miss
 
 _MOST_PLACES = 3
-_MOST_HEADS = 100_000
 
 
 class _Uses(NamedTuple):
@@ -25,8 +24,8 @@ class _Uses(NamedTuple):
 class Heads:
     """When each prompt was last sent, in any conversation, but for its times, ids and order of tools."""
 
-    def __init__(self) -> None:
-        self._sent: BoundedMap[int, _Uses] = BoundedMap(_MOST_HEADS)
+    def __init__(self, most: int) -> None:
+        self._sent: BoundedMap[int, _Uses] = BoundedMap(most)
 
     def send(self, step: Step) -> Entry | None:
         """For a call whose head has changed, what the cache would hold of it had that not happened."""

@@ -14,19 +14,18 @@ from otel_cache.advice.tables import Mend, Table, Tables
 from otel_cache.advice.trim_in_steps import INTERVALS, Leftovers, Trim
 from otel_cache.bounded import BoundedMap
 
-_MOST_SUBJECTS = 10_000
 _MOST_CHANGES = 20  # places at which an agent's prefix changed
 _ANY_TRIM = Trim(INTERVALS[0])  # stands for all where lines of code are ranked
 
 
 class Forecaster:
-    def __init__(self, began: float = math.inf) -> None:
-        """`began` is when the calls did, if this gets only a part of them."""
+    def __init__(self, began: float, most: int) -> None:
+        """`began` is when the calls did, if this gets only a part. It remembers `most` requests."""
         self.tables, self._began = Tables(), began
-        self._places: BoundedMap[Subject, Places] = BoundedMap(_MOST_SUBJECTS)
-        self._replay, self._gaps, self._heads = Replay(), Gaps(), fix_prefix.Heads()
-        self._prices: BoundedMap[int, float] = BoundedMap(_MOST_SUBJECTS)  # of input, by model
-        self._leftovers = trim_in_steps.leftovers_by_conversation()
+        self._places: BoundedMap[Subject, Places] = BoundedMap(most // 10)
+        self._replay, self._gaps, self._heads = Replay(most), Gaps(most), fix_prefix.Heads(most)
+        self._leftovers: BoundedMap[int, Leftovers] = BoundedMap(most)  # by conversation
+        self._prices: BoundedMap[int, float] = BoundedMap(most // 10)  # of input, by model
 
     def table_of(self, step: Step) -> Table:
         if (table := self.tables.get(step.subject)) is None:

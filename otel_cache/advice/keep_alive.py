@@ -15,7 +15,6 @@ from otel_cache.bounded import BoundedMap
 from otel_cache.catalog.cache_rules import DIALECTS
 
 MOST_PINGS = 12  # at a tenth of the input price each, more cost more than writing the prefix again
-MOST_GAPS = 100_000  # beyond these, the oldest is paid for as if its conversation had ended
 _PING_EARLY = 10  # seconds before the lifetime ends
 _PING_TOKENS = 20  # of its short question and answer, at the price of input
 
@@ -52,9 +51,10 @@ class _Gap(NamedTuple):
 class Gaps:
     """A request's longest prefix is pinged until another reads it, or its conversation moves on."""
 
-    def __init__(self) -> None:
-        self._by_prefix: BoundedMap[int, _Gap] = BoundedMap(MOST_GAPS)
-        self._latest: BoundedMap[int, int] = BoundedMap(MOST_GAPS)  # each conversation's prefix
+    def __init__(self, most: int) -> None:
+        """Beyond `most` gaps, the oldest is paid for as if its conversation had ended."""
+        self._by_prefix: BoundedMap[int, _Gap] = BoundedMap(most)
+        self._latest: BoundedMap[int, int] = BoundedMap(most)  # each conversation's prefix
 
     def add(self, step: Step, places: Places, call: Replayed, anchor: Anchor, pings: Pings) -> None:
         """Ends the idle gap before the call, and begins the one after it."""

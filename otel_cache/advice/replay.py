@@ -10,8 +10,6 @@ from otel_cache.cache.storage import NOTHING
 from otel_cache.cache.stored import MarkedPrefixes, Stored, readable_part
 from otel_cache.sketch.sketch import Marker, Sketch
 
-MOST_ENTRIES = 100_000  # for each layout, about 45 MB: an hour of 25 calls a second
-
 
 class Replayed(NamedTuple):
     """A call under one layout. An entry's last use does not depend on its lifetime, so it serves for all."""
@@ -58,8 +56,8 @@ NOT_CACHED = Replayed((), (), 0)
 
 
 class Replay:
-    def __init__(self) -> None:
-        self._last, self._before_last = MarkedPrefixes(MOST_ENTRIES), MarkedPrefixes(MOST_ENTRIES)
+    def __init__(self, most_entries: int) -> None:
+        self._last, self._before_last = MarkedPrefixes(most_entries), MarkedPrefixes(most_entries)
 
     def send(self, step: Step, places: Places, *, tries_layouts: bool) -> dict[Layout, Replayed]:
         """The present layout has been through the model already, when the call was judged."""

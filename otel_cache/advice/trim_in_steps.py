@@ -10,11 +10,9 @@ from typing import NamedTuple
 from otel_cache.advice.fixes import Setting
 from otel_cache.advice.results import Edit
 from otel_cache.advice.step import Step
-from otel_cache.bounded import BoundedMap
 from otel_cache.sketch.sketch import RESULT
 
 INTERVALS = (2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32)  # in turns that are cut now
-_MOST_CONVERSATIONS = 100_000
 
 
 class Trim(NamedTuple):
@@ -35,10 +33,6 @@ class Leftovers:
         kept = [Trim(turns) for turns in INTERVALS if self.cuts % turns]
         self.since_cut = {trim: self.since_cut.get(trim, 0) + tokens for trim in kept}
         return kept
-
-
-def leftovers_by_conversation() -> BoundedMap[int, Leftovers]:
-    return BoundedMap(_MOST_CONVERSATIONS)
 
 
 def is_cut(step: Step) -> bool:

@@ -133,6 +133,10 @@ class CacheModel:
         while self._requests and self.nbytes > self.budget:
             self._evict(next(iter(self._requests)))
 
+    def forget_before(self, time: float) -> None:
+        while self._requests and (oldest := next(iter(self._requests))).started < time:
+            self._evict(oldest)
+
     def _remember(self, request: PastRequest, keys: list[int]) -> None:
         self._requests[request] = size = _weigh(request)
         self.senders.update(zip(keys, repeat(request)))

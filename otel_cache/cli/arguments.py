@@ -30,6 +30,13 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         " Exits with 1 if a gate is not met, and 2 if an input cannot be read.",
         allow_abbrev=False,
     )
+    watch = commands.add_parser(
+        "watch",
+        help="analyse the spans that a Collector sends, as they come",
+        description="Takes OTLP over HTTP at /v1/traces, and serves the report at / and /report.json."
+        " Exports the otel_cache.fleet.* counters as the OTEL_* variables say.",
+        allow_abbrev=False,
+    )
     probe = commands.add_parser(
         "probe",
         usage="%(prog)s (--provider NAME | --base-url URL) [--model MODEL] [options]",
@@ -40,6 +47,7 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     )
     _add_run_options(run)
     _add_analyze_options(analyze)
+    _add_watch_options(watch)
     _add_probe_options(probe)
     options = parser.parse_args(arguments)
     if options.name == "run":
@@ -140,6 +148,37 @@ def _add_analyze_options(parser: argparse.ArgumentParser) -> None:
     _add_report_options(parser)
 
 
+def _add_watch_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--listen",
+        metavar="HOST:PORT",
+        type=_address,
+        default="127.0.0.1:4319",
+        help="it has no authentication or TLS; default: %(default)s",
+    )
+    add(
+        "--delay",
+        metavar="SECONDS",
+        type=_number(0, 86_400),
+        default=30,
+        help="how long a call waits for late spans before it is judged; default: %(default)s",
+    )
+    add(
+        "--hours",
+        type=_number(0.0001, 100_000),
+        default=24,
+        help="what the report covers; default: %(default)s",
+    )
+    add(
+        "--memory",
+        metavar="MB",
+        type=_number(200, 1_000_000),
+        default=512,
+        help="about how much to use; with more, it remembers requests for longer; default: %(default)s",
+    )
+
+
 def _add_probe_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--provider", metavar="NAME", help=", ".join(preset.name for preset in PRESETS))
@@ -168,6 +207,14 @@ def _add_probe_options(parser: argparse.ArgumentParser) -> None:
     add("--against-api", choices=list(SDKS), help="default: the same, if the upstream speaks it")
     add("--against-model", metavar="MODEL", help="default: the same")
     add("--against-key-env", metavar="VARIABLE", help="default: that of the provider at the URL")
+
+
+def _address(text: str) -> tuple[str, int]:
+    """Only a host that is spelt out is another than loopback."""
+    host, _, port = text.strip().rpartition(":")
+    if not (port.isdecimal() and int(port) < 2**16) or "/" in host:
+        raise argparse.ArgumentTypeError("must be a host and a port, as 127.0.0.1:4319 or [::1]:4319")
+    return host.strip("[]") or "127.0.0.1", int(port)
 
 
 def _keys(text: str) -> tuple[str, ...]:

@@ -9,17 +9,21 @@ from otel_cache.cli.errors import Failure
 from otel_cache.settings import load_settings
 
 _INTERRUPTED = 130
+# The extra of each command that needs more than the others, and the modules by which to tell.
+_NEEDS = {
+    "analyze": ("cli", ("duckdb",)),
+    "watch": ("watch", ("aiohttp", "opentelemetry.proto", "google.rpc")),
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    if not all(map(importlib.util.find_spec, ("rich", "jinja2"))):
-        print("otel-cache: the command line needs an extra: pip install 'otel-cache[cli]'", file=sys.stderr)
+    arguments = sys.argv[1:] if arguments is None else arguments
+    name = arguments[0] if arguments and arguments[0] in _NEEDS else "the command line"
+    extra, modules = _NEEDS.get(name, ("cli", ()))
+    if not all(map(_is_installed, ("rich", "jinja2", *modules))):
+        print(f"otel-cache: {name} needs an extra: pip install 'otel-cache[{extra}]'", file=sys.stderr)
         return 2
     options = parse(arguments)
-
-    if options.name == "analyze" and not importlib.util.find_spec("duckdb"):
-        print("otel-cache: analyze needs an extra: pip install 'otel-cache[cli]'", file=sys.stderr)
-        return 2
     command = getattr(importlib.import_module(f"otel_cache.cli.{options.name}.command"), options.name)
     from otel_cache.report.terminal import Terminal
 
@@ -31,6 +35,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return failure.status
     except KeyboardInterrupt:
         return _INTERRUPTED
+
+
+def _is_installed(module: str) -> bool:
+    try:
+        return importlib.util.find_spec(module) is not None
+    except ModuleNotFoundError:  # its parent is missing
+        return False
 
 
 def _check_settings() -> None:

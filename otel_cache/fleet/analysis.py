@@ -12,9 +12,10 @@ from otel_cache.advice.step import Step
 from otel_cache.advice.tables import Tables
 from otel_cache.billing.input_prices import InputPrices, billed_input
 from otel_cache.billing.pricer import Pricer
+from otel_cache.cache.model import CacheModel
 from otel_cache.cache.storage import WHOLE
 from otel_cache.diagnosis.families import Outline
-from otel_cache.fleet.judging import BUDGET, Finding, Fleet, Sketched
+from otel_cache.fleet.judging import BUDGET, Finding, Fleet, Sketched, callers_of, requests_in
 from otel_cache.fleet.roster import Identity, Name, Roster
 from otel_cache.fleet.sampling import NO_SAMPLING, Sampling
 from otel_cache.records.miss import Miss
@@ -61,7 +62,7 @@ class Result:
 
 def decoded(incoming: IncomingCall, notes: Notes) -> IncomingCall:
     """With its sketch read, if it has one."""
-    if incoming.record.sketch is None or incoming.exported:
+    if not incoming.record.sketch or incoming.exported:
         return incoming
     try:
         return incoming._replace(exported=decode(incoming.record.sketch))
@@ -93,21 +94,36 @@ def identify(calls: Sequence[IncomingCall], roster: Roster) -> list[Identity]:
 
 class Analysis:
     def __init__(
-        self, *, is_exported: bool, began: float = math.inf, budget: int = BUDGET, by: Sequence[str] = ()
+        self,
+        *,
+        is_exported: bool,
+        began: float = math.inf,
+        budget: int = BUDGET,
+        by: Sequence[str] = (),
+        is_live: bool = False,
     ) -> None:
         """`is_exported`: the calls come from spans. `began`: when all calls did, if this gets only a part.
 
-        `by` has the keys of the chargeback.
+        `by` has the keys of the chargeback. `is_live`: verdicts raise alerts, so none rests on unseen calls.
         """
-        self._is_exported, self._roster = is_exported, Roster()
-        self._fleet, self._forecaster = Fleet(budget), Forecaster(began)
+        self._is_exported, self._is_live, self._roster = is_exported, is_live, Roster(requests_in(budget))
+        self._fleet, self._forecaster = Fleet(budget), Forecaster(began, requests_in(budget))
         self.result = Result(Summary(by), self._forecaster.tables)
 
-    def take_result(self) -> Result:
-        """Later calls go into a new one, and are still compared with the earlier calls."""
-        result, self.result = self.result, Result(Summary(self.result.summary.by))
-        self._forecaster.tables = self.result.tables
-        return result
+    @property
+    def model(self) -> CacheModel:
+        return self._fleet.judge.model
+
+    def write_to(self, result: Result) -> None:
+        """Later calls go into this one. They may still amend an earlier one, by ending its idle gaps."""
+        self.result, self._forecaster.tables = result, result.tables
+
+    def look_ahead(self, calls: Sequence[IncomingCall]) -> list[Identity]:
+        """For decoded calls that will be added in smaller batches, with the hindsight of this one."""
+        pairs = list(zip(calls, identify(calls, self._roster), strict=True))
+        sketched = [Sketched(call.record, call.exported, who) for call, who in pairs if call.exported]
+        callers = iter(callers_of(sketched, self._fleet.habits))
+        return [who._replace(caller=next(callers)) if call.exported else who for call, who in pairs]
 
     def add(
         self,
@@ -117,7 +133,7 @@ class Analysis:
     ) -> list[JudgedCall]:
         """One batch, in the order that its calls began. Returns those that count, with their verdicts.
 
-        `identities` are for calls that a `Roster` elsewhere has named.
+        `identities` are from `look_ahead`, or from a `Roster` elsewhere.
         """
         calls = [decoded(incoming, self.result.notes) for incoming in calls]
         identities = identities or identify(calls, self._roster)
@@ -165,6 +181,9 @@ class Analysis:
                 is_uncompared=is_uncompared,
             )
         own, miss = record.miss, _as_billed(_in_detail(finding.miss, record.miss), record)
+        is_unjudged = finding.is_unjudged
+        if self._is_live and miss and miss.reason == "history_unread":
+            miss, is_unjudged = None, True
         if not (miss and own and miss.reason == own.reason):
             excerpt = None  # it shows the change that the process found
         record = record if miss == own else record._replace(miss=miss)
@@ -175,6 +194,7 @@ class Analysis:
             input_cost,
             finding.conversation,
             excerpt,
+            is_unjudged,
         )
 
     def _input_cost(self, record: CallRecord, exported: Exported | None) -> float | None:

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from otel_cache.bounded import BoundedMap
 from otel_cache.diagnosis.families import MOST_AGENTS_OF_A_NAME, Families, Outline
-
-_MOST_PROMPTS = 100_000
+from otel_cache.diagnosis.habits import Caller
 
 
 class Name(NamedTuple):
@@ -21,6 +20,7 @@ class Identity(NamedTuple):
     family: int  # of its prompt
     agent: str | None
     stays_in_use: bool
+    caller: Caller | None = None  # where the call's habits were noted ahead of its batch
 
 
 @dataclass(slots=True, eq=False)
@@ -40,10 +40,10 @@ class _Agent:
 
 
 class Roster:
-    def __init__(self) -> None:
-        self._prompts = Families(_MOST_PROMPTS)
-        self._families: BoundedMap[int, _Family] = BoundedMap(_MOST_PROMPTS)
-        self._agents: BoundedMap[object, list[_Agent]] = BoundedMap(_MOST_PROMPTS)
+    def __init__(self, most_prompts: int = 100_000) -> None:
+        self._prompts = Families(most_prompts)
+        self._families: BoundedMap[int, _Family] = BoundedMap(most_prompts)
+        self._agents: BoundedMap[object, list[_Agent]] = BoundedMap(most_prompts)
 
     def identify(self, calls: Sequence[tuple[float, Outline]]) -> list[Identity]:
         """For a batch of calls, each with its start and a `Name`. Names are never taken back."""

@@ -1,7 +1,8 @@
 """Tells what share of the calls a trace sampler has let through. Each process numbers its sketches."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from otel_cache.bounded import BoundedMap
@@ -31,22 +32,45 @@ class Sampling(NamedTuple):
 NO_SAMPLING = Sampling()
 
 
+@dataclass(slots=True)
+class Share:
+    """How many calls of each service were seen, and how many were made."""
+
+    seen: Counter[str | None] = field(default_factory=Counter)
+    made: Counter[str | None] = field(default_factory=Counter)
+
+    @classmethod
+    def sum_of(cls, shares: Iterable["Share"]) -> "Share":
+        total = cls()
+        for share in shares:
+            total.seen.update(share.seen)
+            total.made.update(share.made)
+        return total
+
+    def keep_busiest(self, most: int) -> None:
+        for service, _ in self.seen.most_common()[most:]:
+            del self.seen[service], self.made[service]
+
+    def sampling(self) -> Sampling:
+        if not self.made.total():
+            return NO_SAMPLING
+        sampled = [service for service, made in self.made.items() if self.seen[service] < ALL_SEEN * made]
+        return Sampling(min(1.0, self.seen.total() / self.made.total()), frozenset(sampled))
+
+
 class ShareSeen:
     """Of the calls that each process made between the first and the last one that we got from it."""
 
     def __init__(self) -> None:
         self._sequences: BoundedMap[Hashable, tuple[int, int]] = BoundedMap(MOST_PROCESSES)  # lowest, highest
-        self._seen, self._made = Counter[str | None](), Counter[str | None]()  # by service
+        self.share = Share()
 
     def count(self, service: str | None, process: Hashable, sequence: int) -> None:
         low, high = self._sequences.get(process, (sequence, sequence - 1))
         wider = min(low, sequence), max(high, sequence)
         self._sequences.put(process, wider)
-        self._seen[service] += 1
-        self._made[service] += wider[1] - wider[0] - (high - low)
+        self.share.seen[service] += 1
+        self.share.made[service] += wider[1] - wider[0] - (high - low)
 
     def sampling(self) -> Sampling:
-        if not self._made.total():
-            return NO_SAMPLING
-        sampled = [service for service, made in self._made.items() if self._seen[service] < ALL_SEEN * made]
-        return Sampling(min(1.0, self._seen.total() / self._made.total()), frozenset(sampled))
+        return self.share.sampling()

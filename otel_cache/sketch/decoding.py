@@ -1,6 +1,7 @@
 """Reads the stored form of a sketch, of any version."""
 
 import functools
+import re
 import sys
 from array import array
 from itertools import accumulate
@@ -21,6 +22,7 @@ from otel_cache.sketch.volatile import Masked, Volatile
 
 _VERSION_2 = msgspec.json.Decoder(StoredSketch).decode
 _READERS = {"1": version_1.upgraded, "2": _VERSION_2}
+_NUMBERING = re.compile(r'(?:1:\[\[|2:\{"process":)(\d{1,20}),(?:"sequence":)?(\d{1,20})')
 _PREFIX = f"{VERSION}:"
 _DAMAGE = (msgspec.MsgspecError, ValueError, TypeError, LookupError, ArithmeticError, RecursionError)
 _DAMAGED = "A sketch is damaged. An attribute limit under 2,048 characters may have cut it."
@@ -45,6 +47,12 @@ def skim(text: str) -> tuple[str, Exported]:
         text = _PREFIX + msgspec.json.encode(stored).decode()
     stored.messages.texts = []
     return text, _exported(stored)
+
+
+def numbering_of(text: str) -> tuple[int, int] | None:
+    """The process and the sequence, with which every version begins, without reading the rest."""
+    found = _NUMBERING.match(text)
+    return (int(found[1]), int(found[2])) if found else None
 
 
 def _stored(text: str) -> StoredSketch:

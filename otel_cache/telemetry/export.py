@@ -143,8 +143,7 @@ class PrivateProviders:
             for signal, given in (("TRACES", settings.tracer_provider), ("METRICS", settings.meter_provider))
             if given is None and _variable(f"OTEL_{signal}_EXPORTER") != "none"
         ]
-        find_exporter = _otlp_exporter if export == "otlp" else _CONSOLE_EXPORTERS.__getitem__
-        self._exporters = {signal: find_exporter(signal) for signal in signals}
+        self._exporters = {signal: exporter_class(export, signal) for signal in signals}
         # Opening a gRPC channel in a fork can hang, which must not befall a child that makes no call.
         self.can_build_at_fork = export != "otlp" or all(_protocol(signal) != "grpc" for signal in signals)
         self._pace, self._settings = metric_pace(export), settings
@@ -233,7 +232,9 @@ def _protocol(signal: str) -> str:
     return "http"
 
 
-def _otlp_exporter(signal: str) -> Any:
+def exporter_class(export: str, signal: str) -> Any:
+    if export == "console":
+        return _CONSOLE_EXPORTERS[signal]
     module, name, in_pieces = _OTLP_EXPORTERS[signal]
     try:
         package = f"opentelemetry.exporter.otlp.proto.{_protocol(signal)}"

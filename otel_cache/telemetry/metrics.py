@@ -30,7 +30,7 @@ _NO_EXEMPLAR = Context({names.SCOPE: None})
 _SHARE_FOR_MODALITIES = 1 / 3
 
 
-class _Counter:
+class SumCounter:
     """An observable counter over our own sums. Adding to one costs a small part of an SDK point."""
 
     def __init__(self, meter: Meter, name: str, unit: str, description: str) -> None:
@@ -38,6 +38,9 @@ class _Counter:
         self.reset()
         # Logfire holds its instruments weakly.
         self._instrument = meter.create_observable_counter(name, [self._observe], unit, description)
+
+    def __len__(self) -> int:
+        return len(self._sums)
 
     def reset(self) -> None:
         self._table = SeriesTable()
@@ -96,7 +99,7 @@ class Metrics:
 
     def __init__(self, provider: MeterProvider) -> None:
         self._meter = provider.get_meter(names.SCOPE, __version__, names.SCHEMA_URL)
-        self._instruments: list[_Counter | _Histogram] = []
+        self._instruments: list[SumCounter | _Histogram] = []
         self._lock = threading.RLock()  # over the counters' sums and the label names
         # A set that is reused is hashed once, and compared by identity.
         self._origin = functools.lru_cache(DEFAULT_MAX_SERIES)(functools.partial(_origin, LabelLimits()))
@@ -197,8 +200,8 @@ class Metrics:
         if usage.reasoning_tokens:
             self._reasoning.add(usage.reasoning_tokens, plain, limit)
 
-    def _counter(self, name: str, unit: str, description: str) -> _Counter:
-        self._instruments.append(counter := _Counter(self._meter, name, unit, description))
+    def _counter(self, name: str, unit: str, description: str) -> SumCounter:
+        self._instruments.append(counter := SumCounter(self._meter, name, unit, description))
         return counter
 
     def _histogram(self, name: str, unit: str, description: str) -> _Histogram:

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import os
+import re
 import subprocess
 import time
 import urllib.parse
@@ -26,6 +27,20 @@ def rules(name):
     """The expressions of a shipped rule file, by the name of the rule or alert."""
     groups = yaml.safe_load((BACKENDS / "prometheus" / name).read_text())["groups"]
     return {rule.get("record") or rule["alert"]: rule["expr"] for group in groups for rule in group["rules"]}
+
+
+def documented(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+def dashboard_queries():
+    dashboard = json.loads((BACKENDS / "grafana" / "dashboard.json").read_text())
+    values = {"__range": "21600s"}
+    for variable in dashboard["templating"]["list"]:
+        if "current" in variable:
+            values[variable["name"]] = variable.get("allValue") or variable["current"]["value"]
+    queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
+    return [re.sub(r"\$(\w+)", lambda name: values[name[1]], query) for query in queries]
 
 
 def get(url, **params):

@@ -72,6 +72,8 @@ def test_without_the_extra(wheel, tmp_path):
     installed.install(wheel)
     result = installed.run("venv/bin/otel-cache", "run", "--", "true", status=2)
     assert result.stderr == "otel-cache: the command line needs an extra: pip install 'otel-cache[cli]'\n"
+    result = installed.run("venv/bin/otel-cache", "watch", status=2)
+    assert result.stderr == "otel-cache: watch needs an extra: pip install 'otel-cache[watch]'\n"
     code = "import otel_cache\nwith otel_cache.capture() as calls: print(calls); calls.print_report()"
     printed = installed.run("venv/bin/python", "-c", code).stdout
     assert printed == "Prompt cache: no model call was seen.\n" * 2

@@ -29,6 +29,12 @@ def total(rule: str, period: str, by: str = "", where: str = "") -> str:
     return f"sum by ({by}) ({steps(rule, period, where)})"
 
 
+def watched(counter: str, period: str, by: str) -> str:
+    """A counter of `otel-cache watch`, which has no feature or tenant to filter by."""
+    where = f'otel_cache_counter="{counter}", job=~"$job", service_version=~"$service_version"'
+    return f"sum by ({by}) (sum_over_time(otel_cache:fleet:increase30s{{{where}}}[{period}]))"
+
+
 def share(part: str, whole: str) -> str:
     """0 where the part has no series, and nothing where there was no traffic."""
     return f"({part} or 0 * {whole}) / ({whole} > 0)"
@@ -191,12 +197,30 @@ def panels() -> list[Any]:
     ]
 
 
+def watch_panels() -> list[Any]:
+    agent, agent_legend = (
+        "job, service_version, otel_cache_agent",
+        "{{job}} {{service_version}} {{otel_cache_agent}}",
+    )
+    cause = f"{agent}, otel_cache_miss_reason, otel_cache_miss_location"
+    cause_legend = agent_legend + ": {{otel_cache_miss_reason}} {{otel_cache_miss_location}}"
+    needs = "From otel-cache watch, which compares all processes. Feature and Tenant do not filter it."
+    lost_share = share(watched("lost_cost", WINDOW, agent), watched("input_cost", WINDOW, agent))
+    costliest = f"topk(10, {watched('lost_cost', RANGE, cause)})"
+    over_time = {cause_legend: watched("lost_cost", WINDOW, cause)}
+    return [
+        bars("The costliest causes", needs, MONEY, cause_legend, costliest).span(8),
+        lines("Money lost per $window, by cause", needs, MONEY, over_time, stacked=True),
+        lines("Share of input cost lost, by agent", needs, SHARE, {agent_legend: lost_share}),
+    ]
+
+
 def variables() -> list[Any]:
     filters = [
         dashboard.QueryVariable(label)
         .label(title)
         .datasource(SOURCE)
-        .query(f"label_values(otel_cache:counters:increase30s, {label})")
+        .query(f'label_values({{__name__=~"otel_cache:(calls|fleet):increase30s"}}, {label})')
         .refresh(VariableRefresh.ON_TIME_RANGE_CHANGED)
         .multi(True)
         .include_all(True)
@@ -213,7 +237,7 @@ def as_json() -> str:
     board = dashboard.Dashboard("Prompt cache").uid("otel-cache").tags(["otel_cache"])
     board.description("Needs the recording rules in examples/backends/prometheus/rules.yaml.")
     board.time("now-6h", "now").refresh("1m").variables(variables())
-    for number, each in enumerate(panels(), start=1):
+    for number, each in enumerate([*panels(), *watch_panels()], start=1):
         board.with_panel(each.id(number))
     return str(JSONEncoder(sort_keys=True, indent=2).encode(board.build())) + "\n"
 

@@ -7,6 +7,61 @@ evaluation_interval: 30s
 group_eval_order: [otel_cache, otel_cache_versions, otel_cache_alerts]
 
 tests:
+  # The deploy is at 10m. Its first counts come 90 seconds later, after the delay, two exports and a scrape.
+  - name: a deploy breaks an agent's cache
+    interval: 30s
+    input_series:
+      - series: 'otel_cache_fleet_input_cost_total{otel_scope_name="otel_cache", job="otel-cache-watch", service_name="support", service_version="1.7", otel_cache_agent="chat"}'
+        values: 0+0.1x20
+      - series: 'otel_cache_fleet_input_cost_total{otel_scope_name="otel_cache", job="otel-cache-watch", service_name="support", service_version="1.8", otel_cache_agent="chat"}'
+        values: _x23 0.5+0.5x40
+      - series: 'otel_cache_fleet_lost_cost_total{otel_scope_name="otel_cache", job="otel-cache-watch", service_name="support", service_version="1.8", otel_cache_agent="chat", otel_cache_miss_reason="system_changed", otel_cache_miss_location="system[0]"}'
+        values: _x23 0.3+0.3x40
+      - series: 'otel_cache_fleet_lost_cost_total{otel_scope_name="otel_cache", job="otel-cache-watch", service_name="support", service_version="1.8", otel_cache_agent="chat", otel_cache_miss_reason="system_changed", otel_cache_miss_location="system[1]"}'
+        values: _x23 0.01+0.01x40
+      - series: 'otel_cache_fleet_input_cost_total{otel_scope_name="otel_cache", job="otel-cache-watch", service_name="support", service_version="1.8", otel_cache_agent="edited once"}'
+        values: _x23 0.5+0.5x40
+      - series: 'otel_cache_fleet_lost_cost_total{otel_scope_name="otel_cache", job="otel-cache-watch", service_name="support", service_version="1.8", otel_cache_agent="edited once", otel_cache_miss_reason="system_changed", otel_cache_miss_location="system[0]"}'
+        values: _x23 0.4+0.4x7 3.2+0x32
+      - series: 'otel_cache_fleet_input_cost_total{otel_scope_name="otel_cache", job="otel-cache-watch", service_name="support", service_version="1.8", otel_cache_agent="small share"}'
+        values: _x23 5+5x40
+      - series: 'otel_cache_fleet_lost_cost_total{otel_scope_name="otel_cache", job="otel-cache-watch", service_name="support", service_version="1.8", otel_cache_agent="small share", otel_cache_miss_reason="expired"}'
+        values: _x23 0.3+0.3x40
+      - series: 'otel_cache_fleet_input_cost_total{otel_scope_name="otel_cache", job="otel-cache-watch", service_name="support", service_version="1.8", otel_cache_agent="cents"}'
+        values: _x23 0.004+0.004x40
+      - series: 'otel_cache_fleet_lost_cost_total{otel_scope_name="otel_cache", job="otel-cache-watch", service_name="support", service_version="1.8", otel_cache_agent="cents", otel_cache_miss_reason="expired"}'
+        values: _x23 0.002+0.002x40
+    alert_rule_test:
+      - alertname: PromptCacheAgentLosesMoney
+        eval_time: 17m
+        exp_alerts: []
+      - alertname: PromptCacheAgentLosesMoney
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels:
+              job: support
+              service_version: "1.8"
+              otel_cache_agent: chat
+              otel_cache_miss_reason: system_changed
+              severity: warning
+            exp_annotations:
+              summary: "support 1.8 loses $37 an hour in agent chat: system_changed at system[0]"
+
+  - name: a loss has no version, agent or place
+    interval: 30s
+    input_series:
+      - series: 'otel_cache_fleet_input_cost_total{otel_scope_name="otel_cache", job="otel-cache-watch", service_name="support"}'
+        values: 0.1+0.1x30
+      - series: 'otel_cache_fleet_lost_cost_total{otel_scope_name="otel_cache", job="otel-cache-watch", service_name="support", otel_cache_miss_reason="expired"}'
+        values: 0.02+0.02x30
+    alert_rule_test:
+      - alertname: PromptCacheAgentLosesMoney
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {job: support, otel_cache_miss_reason: expired, severity: warning}
+            exp_annotations:
+              summary: "support loses $2.40 an hour: expired"
+
   - name: the hit rate fell
     interval: 1m
     input_series:

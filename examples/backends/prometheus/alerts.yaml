@@ -5,6 +5,32 @@ groups:
   - name: otel_cache_alerts
     interval: 1m
     rules:
+      # Needs `otel-cache watch`. The loss must go on, so a deploy's cold cache does not fire it. The place
+      # is no label, because a fault may move along a prompt, which would start the wait again.
+      - alert: PromptCacheAgentLosesMoney
+        expr: |
+          sum without (otel_cache_miss_location) (location:otel_cache_fleet_lost_cost:hourly5m) > 0.40
+          > on (job, service_version, otel_cache_agent) group_left ()
+            0.10 * 12 * sum by (job, service_version, otel_cache_agent) (
+              sum_over_time(otel_cache:fleet:increase30s{otel_cache_counter="input_cost"}[299s])
+            )
+          and sum without (otel_cache_miss_location, otel_cache_counter) (
+            sum_over_time(otel_cache:fleet:increase30s{otel_cache_counter="lost_cost"}[2m])
+          ) > 0
+        for: 6m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ $labels.job }}{{ with $labels.service_version }} {{ . }}{{ end }}
+            loses ${{ if ge $value 10.0 }}{{ printf "%.0f" $value }}{{ else }}{{ printf "%.2f" $value }}{{ end }}
+            an hour{{ with $labels.otel_cache_agent }} in agent {{ . }}{{ end }}:
+            {{ $labels.otel_cache_miss_reason }}
+            {{- range printf
+            "topk(1, location:otel_cache_fleet_lost_cost:hourly5m{job=%q, service_version=%q, otel_cache_agent=%q, otel_cache_miss_reason=%q})"
+            $labels.job $labels.service_version $labels.otel_cache_agent $labels.otel_cache_miss_reason | query }}
+            {{- with .Labels.otel_cache_miss_location }} at {{ . }}{{ end }}{{ end }}
+
       # The share is of all reasons together. There is one alert for each reason that lost at least
       # half as much as the worst.
       - alert: PromptCacheSpendLost

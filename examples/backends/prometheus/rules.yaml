@@ -17,7 +17,7 @@ groups:
         expr: |
           label_replace(
             last_over_time({
-              __name__=~"otel_cache_(calls|(uncached_|lost_)?cost|(read|write|uncached|lost)_tokens)_total",
+              __name__=~"otel_cache_(calls|(uncached_|lost_)?cost|(read|write|uncached|lost)_tokens|fleet_.+)_total",
               otel_scope_name="otel_cache"
             }[5m]),
             "otel_cache_counter", "$1", "__name__", "otel_cache_(.+)_total"
@@ -113,6 +113,19 @@ groups:
           last_over_time(otel_cache:uncached_cost:increase30s[1s]) - last_over_time(otel_cache:cost:increase30s[1s])
           or last_over_time(otel_cache:uncached_cost:increase30s[1s])
 
+      # The counters of `otel-cache watch`. Here too, `job` is the service that made the calls.
+      - record: otel_cache:fleet:increase30s
+        expr: |
+          sum by (
+            job, service_version, otel_cache_agent, otel_cache_miss_reason, otel_cache_miss_location, otel_cache_counter
+          ) (label_replace(
+            label_replace(
+              last_over_time(otel_cache:counters:increase30s{otel_cache_counter=~"fleet_.+"}[1s]),
+              "job", "$1", "service_name", "(.+)"
+            ),
+            "otel_cache_counter", "$1", "otel_cache_counter", "fleet_(.+)"
+          ))
+
       # The next three leave out tenants and other labels, so that long ranges are cheap.
       - record: feature:otel_cache_input_tokens:increase30s
         expr: sum by (job, feature, otel_cache_token_type) (last_over_time(otel_cache:input_tokens:increase30s[1s]))
@@ -127,7 +140,7 @@ groups:
       - record: version:otel_cache_counters:increase30s
         expr: |
           sum by (job, feature, service_version, otel_cache_counter, otel_cache_miss_reason) (
-            last_over_time(otel_cache:counters:increase30s[1s])
+            last_over_time(otel_cache:counters:increase30s{otel_cache_counter!~"fleet_.+"}[1s])
           )
 
       # What lost its labels: at our limit on series, at the SDK's, or in otel_cache 0.1, which set no mark.
@@ -156,6 +169,13 @@ groups:
           / (sum by (job, feature) (
             sum_over_time(feature:otel_cache_calls:increase30s{otel_cache_outcome=~"hit|write|miss"}[5m])
           ) > 0)
+
+      # In USD an hour, at the pace of the last five minutes. In Prometheus 2, [5m] would hold an eleventh step.
+      - record: location:otel_cache_fleet_lost_cost:hourly5m
+        expr: |
+          12 * sum without (otel_cache_counter) (
+            sum_over_time(otel_cache:fleet:increase30s{otel_cache_counter="lost_cost"}[299s])
+          )
 
       - record: reason:otel_cache_lost_cost:increase15m
         expr: |

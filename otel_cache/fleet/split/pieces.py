@@ -12,6 +12,7 @@ from xxhash import xxh3_128_hexdigest
 from otel_cache.fleet.analysis import outline_of
 from otel_cache.fleet.inputs.documents import Text
 from otel_cache.fleet.inputs.reader import UNREADABLE, Reader
+from otel_cache.fleet.inputs.responses import response_of, was_fetched
 from otel_cache.fleet.inputs.selection import Selection
 from otel_cache.fleet.split.keys import NO_KEYS, Keys, keys_of
 from otel_cache.records.record import CallRecord
@@ -146,8 +147,8 @@ def _entry(identity: str | None, call: IncomingCall, address: Address, keys: Key
         call.service.name and call.service.name[:_LONGEST_NAME],
         record.agent and record.agent[:_LONGEST_NAME],
         len(record.labels),
-        _response_of(record),
-        _was_fetched(record),
+        response_of(record),
+        was_fetched(record),
     )
     if call.exported and (outline := outline_of(call)):
         sketch, process, sequence, _ = call.exported
@@ -156,20 +157,3 @@ def _entry(identity: str | None, call: IncomingCall, address: Address, keys: Key
         entry.cache = hash((sketch.account, sketch.model))
         entry.turns, entry.sentences, entry.prefixes = keys
     return entry
-
-
-def _response_of(record: CallRecord) -> str | None:
-    if record.response_id is None:
-        return None
-    return xxh3_128_hexdigest(
-        _encode((record.provider, record.response_id, record.error_type, record.usage[:3]))
-    )
-
-
-def _was_fetched(record: CallRecord) -> bool:
-    """A batch's result takes no time, and the retrieval of a background response names no model.
-
-    Neither sends a prompt. Other calls may share an id without being one call, as on Ollama.
-    """
-    has_no_prompt = record.sketch is None and record.miss is None
-    return has_no_prompt and (record.duration == 0 or record.request_model is None)

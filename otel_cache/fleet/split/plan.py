@@ -171,7 +171,7 @@ class Plan:
         for number, parent, _, ended, service, agent, process, sequence, *_ in batch:
             family = stays_in_use = 0
             if process is not None:
-                family, agent, stays_in_use = next(identities)
+                family, agent, stays_in_use, _ = next(identities)
                 # A sketch is numbered when its call ends, so the period's edges then look like no gap.
                 if selection.since <= ended < selection.until:
                     self.seen.count(service, process, sequence)

@@ -1,0 +1,1 @@
+"""`otel-cache watch`: the analysis behind an OTLP receiver."""
