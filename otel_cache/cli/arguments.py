@@ -26,7 +26,8 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         "analyze",
         usage="%(prog)s PATH... [options]",
         help="find the causes of a fleet's misses in its exported spans, and what each change would save",
-        description="Reads spans from files, Jaeger, Tempo or ClickHouse, and prints a report."
+        description="Reads spans from files, Jaeger, Tempo or ClickHouse, or calls from HAR files and"
+        " Bedrock's invocation logs, and prints a report."
         " Exits with 1 if a gate is not met, and 2 if an input cannot be read.",
         allow_abbrev=False,
     )
@@ -144,6 +145,11 @@ def _add_analyze_options(parser: argparse.ArgumentParser) -> None:
         "--work-dir",
         metavar="FOLDER",
         help="where to keep temporary files, which a cluster's workers must share; default: TMPDIR",
+    )
+    add(
+        "--show-text",
+        action="store_true",
+        help="for HAR files and Bedrock's logs: show the text around each change, in the terminal only",
     )
     _add_report_options(parser)
 

@@ -19,7 +19,7 @@ from otel_cache.wire.sse import parse_json
 
 _DESCRIBING = Guard("reading a request")
 _IDENTIFYING = Guard("telling AWS accounts apart")
-_ACTIONS = {
+ACTIONS = {
     "Converse": "converse",
     "ConverseStream": "converse-stream",
     "InvokeModel": "invoke",
@@ -68,7 +68,7 @@ def _tap(watcher: Watcher, response: Any) -> Any:
 def _make_api_call(wrapped: Any, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     sending = None
     with _DESCRIBING:
-        action = _ACTIONS.get(argument(args, kwargs, 0, "operation_name"))
+        action = ACTIONS.get(argument(args, kwargs, 0, "operation_name"))
         request = action and _describe(client, action, argument(args, kwargs, 1, "api_params"))
         if request and (caller := current_caller()):
             sending = Sending(Call(caller, request))

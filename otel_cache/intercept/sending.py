@@ -17,8 +17,9 @@ from otel_cache.intercept.watcher import Watcher
 from otel_cache.records.exchange import Request, port_of
 from otel_cache.runtime.call import Call
 from otel_cache.runtime.caller import current_caller
-from otel_cache.runtime.process import PROCESS, Runtime
+from otel_cache.runtime.process import PROCESS
 from otel_cache.runtime.stream_usage import Target
+from otel_cache.settings import Settings
 from otel_cache.wire import asked_usage
 from otel_cache.wire.base import Route
 from otel_cache.wire.credentials import credentials
@@ -93,7 +94,7 @@ def begin(
         ):
             return None
         outgoing = describe()
-        request = _model_call(match, outgoing, scope, runtime)
+        request = model_call(match, outgoing, scope, runtime.settings)
         caller = request and (scope.caller if scope else current_caller())
         if not (request and caller):
             return None
@@ -135,7 +136,7 @@ def _may_hold_prompt(route: Route, payload: object) -> bool:
     )
 
 
-def _model_call(match: Match, outgoing: Outgoing, scope: Scope | None, runtime: Runtime) -> Request | None:
+def model_call(match: Match, outgoing: Outgoing, scope: Scope | None, settings: Settings) -> Request | None:
     route, port = match.route, port_of(outgoing.scheme, outgoing.port)
     vendor = scope.vendor if scope else route.vendor
     body = {} if route.retrieval else (scope and scope.body) or _parsed(outgoing.content)
@@ -146,7 +147,7 @@ def _model_call(match: Match, outgoing: Outgoing, scope: Scope | None, runtime: 
     if scope:
         # OpenAI keeps its own threads and conversations at paths like those of other vendors' models.
         is_call = has_prompt or vendor != "openai" or route.vendor == "openai" or not route.prompt_keys
-    elif providers.identify(outgoing.host, port, vendor, runtime.settings.providers).known:
+    elif providers.identify(outgoing.host, port, vendor, settings.providers).known:
         is_call = has_prompt or not (body and route.prompt_keys)
     else:
         is_call = has_prompt and bool(model or route.format.name == "chat")  # llama.cpp needs no model

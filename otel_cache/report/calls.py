@@ -10,6 +10,7 @@ from otel_cache.records.usage import CACHE_OUTCOMES
 from otel_cache.sketch.export import Exported
 
 LONGEST_TEXT = 200  # characters of a label or a model's name
+NO_PROMPT = ""  # the sketch of a call from a log that lacks its prompt, which no setting would mend
 OTHER_AGENTS = "other agents"  # the agent of whatever was folded together
 
 

@@ -14,9 +14,9 @@ _CACHE_STATUS = (
     "helicone-cache",
 )
 _LITELLM_KEY, _LITELLM_COST = "x-litellm-cache-key", "x-litellm-response-cost"
-_BEDROCK_TIER, _BEDROCK_LATENCY = "x-amzn-bedrock-service-tier", "x-amzn-bedrock-performanceconfig-latency"
+_BEDROCK_TIER, BEDROCK_LATENCY = "x-amzn-bedrock-service-tier", "x-amzn-bedrock-performanceconfig-latency"
 _NAMES = frozenset(
-    {*_CACHE_STATUS, _LITELLM_KEY, _LITELLM_COST, _BEDROCK_TIER, _BEDROCK_LATENCY, *invoke.HEADERS}
+    {*_CACHE_STATUS, _LITELLM_KEY, _LITELLM_COST, _BEDROCK_TIER, BEDROCK_LATENCY, *invoke.HEADERS}
 )
 
 
@@ -26,7 +26,7 @@ def absorb(reply: Reply, headers: Mapping[str, str]) -> None:
         return
     statuses = {headers.get(header, "").strip().upper().replace("_", " ") for header in _CACHE_STATUS}
     reply.is_replay = bool(headers.get(_LITELLM_KEY) or statuses & {"HIT", "SEMANTIC HIT"})
-    reply.take_tier(headers.get(_BEDROCK_TIER), headers.get(_BEDROCK_LATENCY))
+    reply.take_tier(headers.get(_BEDROCK_TIER), headers.get(BEDROCK_LATENCY))
     with contextlib.suppress(KeyError, ValueError):
         # LiteLLM sends 0 for a model that it cannot price, and before a stream has run.
         reply.charge = dollars(float(headers[_LITELLM_COST])) or None

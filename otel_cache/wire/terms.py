@@ -24,10 +24,11 @@ def note_terms(reply: Reply, body: Json) -> None:
 def note_marked_lifetime(reply: Reply, body: Json) -> None:
     """For Claude behind a gateway, which may not pass on the writes, or their split by lifetime."""
     lifetimes = set()
-    for holder in (body, *items(body.get("tools")), *items(body.get("system")), *items(body.get("messages"))):
+    tools = items(body.get("tools") or mapping(body.get("toolConfig")).get("tools"))
+    for holder in (body, *tools, *items(body.get("system")), *items(body.get("messages"))):
         for block in (holder, *items(mapping(holder).get("content"))):
-            if type(block) is dict and "cache_control" in block:
-                lifetimes.add(_lifetime(block["cache_control"]))
+            if type(block) is dict and ("cache_control" in block or "cachePoint" in block):
+                lifetimes.add(_lifetime(block.get("cache_control") or block.get("cachePoint")))
     if "1h" in lifetimes:
         reply.asked_lifetime, reply.has_mixed_lifetimes = "1h", len(lifetimes) > 1
     elif lifetimes:

@@ -34,7 +34,9 @@ def analyze(options: argparse.Namespace) -> int:
     outputs = (options.json, options.html, options.csv)
     for name in filter(None, outputs):
         if holds_spans(Path(name)):  # as after `--json spans/*`
-            raise Failure(f"{name} holds spans, which the report would overwrite. Name another file.")
+            raise Failure(
+                f"{name} holds spans or logged calls, which the report would overwrite. Name another file."
+            )
     reporter = Reporter(options)
     try:
         report = _report(options)
@@ -62,7 +64,8 @@ def _report(options: argparse.Namespace) -> Report:
     ):
         sources = Sources(selection, folder, stages)
         pipeline = Pipeline(engine, folder, stages, threads=options.jobs or cores())
-        result, sampling = pipeline.analyse(sources.texts(options.paths), selection, options.by)
+        texts = sources.texts(options.paths, show_text=options.show_text)
+        result, sampling = pipeline.analyse(texts, selection, options.by)
     return result.report(sources.notes, sampling)
 
 

@@ -1,7 +1,9 @@
 """Turns the command's PATH arguments into JSON texts."""
 
+import contextlib
 import io
 import math
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -9,10 +11,12 @@ from pathlib import Path
 from typing import cast
 
 from otel_cache.cli.analyze.progress import Stages
+from otel_cache.fleet.inputs.bedrock import is_side_file
 from otel_cache.fleet.inputs.documents import Text
 from otel_cache.fleet.inputs.errors import InputError, OtherKind
 from otel_cache.fleet.inputs.files import files_in, texts_in
 from otel_cache.fleet.inputs.jaeger import Jaeger
+from otel_cache.fleet.inputs.logs import Logs
 from otel_cache.fleet.inputs.selection import Selection
 from otel_cache.records.notes import Notes
 from otel_cache.report.figures import plural
@@ -27,12 +31,19 @@ class Sources:
         self._selection, self._scratch, self._stages = selection, scratch, stages
         self.notes = Notes()
 
-    def texts(self, paths: list[str]) -> Iterator[Text]:
-        for path in paths:
-            try:
-                yield from self._texts(path)
-            except OSError as error:
-                raise InputError(f"cannot read {error.filename or path}: {error.strerror}") from None
+    def texts(self, paths: list[str], *, show_text: bool = False) -> Iterator[Text]:
+        files = (
+            file for path in map(Path, paths) for file in (files_in(path) if os.path.isdir(path) else [path])
+        )
+        with contextlib.closing(Logs(self._scratch, files, self.notes)) as self._logs:
+            for path in _without_side_files(paths):
+                try:
+                    yield from self._texts(path)
+                except OSError as error:
+                    raise InputError(f"cannot read {error.filename or path}: {error.strerror}") from None
+            if self._logs.requests:
+                self._stages.begin("Reading logged calls", self._logs.requests)
+            yield from self._logs.texts(self._stages.reach, show_text=show_text)
 
     def _texts(self, path: str) -> Iterator[Text]:
         if path.startswith(("http://", "https://")):
@@ -43,7 +54,7 @@ class Sources:
 
     def _of_folder(self, folder: Path) -> Iterator[Text]:
         """A folder may hold other things beside spans, and a Collector may be rotating its files."""
-        paths, of_other_kinds = files_in(folder), []
+        paths, of_other_kinds = [path for path in files_in(folder) if not is_side_file(path)], []
         for number, path in enumerate(paths, 1):
             try:
                 yield from self._of_file(path, f"Reading file {number:,} of {len(paths):,}")
@@ -65,7 +76,7 @@ class Sources:
         self, stream: io.BufferedReader, name: str, stage: str = "Reading spans", size: int = 0
     ) -> Iterator[Text]:
         self._stages.begin(stage, size)
-        for text in texts_in(stream, name, self.notes, self._scratch):
+        for text in texts_in(stream, name, self.notes, self._scratch, self._logs):
             if self._stages.is_due():
                 self._stages.reach(stream.tell() if size else 0)
             yield text
@@ -79,3 +90,15 @@ class Sources:
             for text, reached in jaeger.texts(service, start, end):
                 self._stages.reach(reached - start)
                 yield text
+
+
+def _without_side_files(paths: list[str]) -> list[str]:
+    """What Bedrock keeps beside its logs is read only where a log points to it."""
+
+    def has_only_those(path: Path) -> bool:
+        files = list(path.glob("*")) if os.path.isdir(path) else [path]
+        return bool(files) and all(is_side_file(file) and os.path.isfile(file) for file in files)
+
+    if others := [path for path in paths if not has_only_those(Path(path))]:
+        return others
+    raise InputError(f"{paths[0]} has only bodies that Bedrock keeps beside its logs. Give the logs too.")

@@ -2,5 +2,7 @@
 
 `files`, `parquet` and `jaeger` cut an input into JSON texts. `reader` turns texts into calls: it has
 `documents` find the spans, `selection` keep those that are asked for, and `records` rebuild each call.
-Only `parquet` needs DuckDB.
+
+`logs` takes the inputs that hold whole requests: `har` and `bedrock` read them, and `settling` makes
+calls of them. Only `parquet` needs DuckDB.
 """

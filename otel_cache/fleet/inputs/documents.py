@@ -20,6 +20,7 @@ class Text(NamedTuple):
     source: str
     line: int
     content: bytes
+    is_call: bool = False  # it is no JSON, but what `logs` has made of a call: its record and its excerpt
 
 
 class Document(clickhouse.Row, rename="camel"):

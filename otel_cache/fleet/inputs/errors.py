@@ -6,4 +6,4 @@ class InputError(Exception):
 
 
 class OtherKind(InputError):
-    """The input holds something other than spans."""
+    """The input holds something other than spans or a log that can be read."""

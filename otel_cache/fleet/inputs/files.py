@@ -21,6 +21,7 @@ from otel_cache.fleet.inputs.documents import (
     parse,
 )
 from otel_cache.fleet.inputs.errors import InputError, OtherKind
+from otel_cache.fleet.inputs.logs import Logs, is_log
 from otel_cache.records.notes import Notes
 from otel_cache.telemetry.attributes import OUTCOME
 
@@ -41,7 +42,8 @@ _OTHER_KINDS = {
     rb'\{\s*"traces":\s*\[': "it is a list of traces from Tempo's search. Download each trace",
     rb'\{\s*"error":\s*\{': "it is a server's error",
 }
-_KINDS_READ = "OTLP JSON Lines, or an export of Jaeger, Tempo or ClickHouse"
+_KINDS_READ = "OTLP JSON Lines, an export of Jaeger, Tempo or ClickHouse, HAR or a log of Bedrock's"
+_HEAD_BYTES = 8192
 
 _Lines = Iterator[tuple[int, bytes]]  # each with its number
 
@@ -55,22 +57,31 @@ def files_in(folder: Path) -> list[Path]:
 
 
 def holds_spans(path: Path) -> bool:
+    """Or is a log."""
     if not path.is_file():
         return False
     try:
         with path.open("rb") as file:
             if file.peek().startswith(_PARQUET):
                 return True
-            texts = itertools.islice(_json_texts(file, str(path), Notes()), MOST_LEADING_LINES + 1)
+            content = _unpacked(file)
+            if is_log(content.peek(_HEAD_BYTES)[:_HEAD_BYTES]):
+                return True
+            texts = itertools.islice(_if_telemetry(_texts(content, str(path))), MOST_LEADING_LINES + 1)
             return any(document and document.is_telemetry for document in (parse(t.content) for t in texts))
-    except (InputError, OSError):
+    except (EOFError, InputError, OSError, zlib.error):
         return False
 
 
-def texts_in(stream: io.BufferedReader, name: str, notes: Notes, scratch: Path) -> Iterator[Text]:
-    """Raises `OtherKind` before the first text, if at all. `scratch` is a folder to write in."""
+def texts_in(
+    stream: io.BufferedReader, name: str, notes: Notes, scratch: Path, logs: Logs | None = None
+) -> Iterator[Text]:
+    """Raises `OtherKind` before the first text, if at all. A log gives none, and is added to `logs`.
+
+    `scratch` is a folder to write in.
+    """
     if not stream.peek().startswith(_PARQUET):
-        yield from _json_texts(stream, name, notes)
+        yield from _json_texts(stream, name, notes, logs)
     elif stream.seekable() and getattr(stream, "name", None) == name:
         yield from parquet.texts_in(Path(name), name)
     else:  # Parquet is read from its end
@@ -79,10 +90,17 @@ def texts_in(stream: io.BufferedReader, name: str, notes: Notes, scratch: Path) 
         yield from parquet.texts_in(Path(copy.name), name)
 
 
-def _json_texts(stream: io.BufferedReader, name: str, notes: Notes) -> Iterator[Text]:
-    is_gzipped = stream.peek().startswith(_GZIP)
+def _unpacked(stream: io.BufferedReader) -> io.BufferedReader | gzip.GzipFile:
+    return gzip.GzipFile(fileobj=stream) if stream.peek().startswith(_GZIP) else stream
+
+
+def _json_texts(stream: io.BufferedReader, name: str, notes: Notes, logs: Logs | None) -> Iterator[Text]:
+    content = _unpacked(stream)
     try:
-        yield from _if_telemetry(_texts(gzip.GzipFile(fileobj=stream) if is_gzipped else stream, name))
+        if logs and is_log(head := content.peek(_HEAD_BYTES)[:_HEAD_BYTES]):
+            logs.add(content, head, name)
+        else:
+            yield from _if_telemetry(_texts(content, name))
     except EOFError:
         notes.add(f"{name} is cut short, and was read as far as it goes.")
     except (gzip.BadGzipFile, zlib.error) as error:

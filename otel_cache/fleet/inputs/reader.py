@@ -1,18 +1,22 @@
-"""Turns JSON texts into calls. Another kind of input is one more branch of `Reader.calls_in`."""
+"""Turns JSON texts into calls."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import msgspec
 
 from otel_cache.fleet.inputs.documents import MALFORMED, Document, Text, is_in_other_encoding, is_json, parse
 from otel_cache.fleet.inputs.errors import InputError
 from otel_cache.fleet.inputs.records import record_of
 from otel_cache.fleet.inputs.selection import Found, Selection
 from otel_cache.records.notes import MOST_NOTES, Notes
+from otel_cache.records.record import CallRecord
 from otel_cache.report.calls import IncomingCall
 from otel_cache.telemetry.attributes import OUTCOME
 
 UNREADABLE = "Some spans have attributes that cannot be read, and were skipped."
+_decode_call = msgspec.msgpack.Decoder(tuple[CallRecord, str | None]).decode
 
 
 class ReadCall(NamedTuple):
@@ -37,6 +41,11 @@ class Reader:
 
     def calls_in(self, text: Text) -> Iterator[ReadCall]:
         """What is damaged is noted and skipped."""
+        if text.is_call:
+            call = IncomingCall(*_decode_call(text.content))
+            if self.found.keeps(self.selection, None, call.record.start_time):
+                yield ReadCall(None, call)
+            return
         if (document := parse(text.content)) is None:
             self._skip(text)
             return
@@ -69,7 +78,7 @@ class Reader:
                 yield ReadCall(span.identity, IncomingCall(record, service=span.service))
 
     def _skip(self, text: Text) -> None:
-        source, line, content = text
+        source, line, content, _ = text
         if not is_json(content):
             if content.endswith(b"\n"):
                 self._count_skipped(source, _Skipped(line, 1))

@@ -122,7 +122,7 @@ def load_calls(folder: Path, addresses: Iterable[Address]) -> dict[Address, Inco
 
 
 def _skimmed(call: IncomingCall) -> IncomingCall:
-    if call.record.sketch is None:
+    if not call.record.sketch:
         return call
     try:
         text, exported = skim(call.record.sketch)
