@@ -135,6 +135,11 @@ def test_other_traffic_is_left_out(analyze_har):
     assert analyze_har(others).report["notes"] == ["The logs hold no call to a model."]
 
 
+def test_half_an_emoji_is_read_wherever_it_stands(analyze_har):
+    listed = [entry(0, request(model="a\ud83d", system="\udc80"), url="https://a\ud83d/v1/messages")]
+    assert analyze_har(listed).report["total"]["cache_write"] == 4000
+
+
 def test_failed_calls_are_errors_and_warm_nothing(analyze_har):
     body = request()
     failed = [

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -78,7 +79,7 @@ class BodyFiles:
         packed = Path(place).name
         names = (packed, packed.removesuffix(".gz"))
         beside = (folder / each for folder in (log.parent / "data", log.parent) for each in names)
-        path = next((path for path in beside if path.is_file()), None)
+        path = next((path for path in beside if os.path.isfile(path)), None)
         if path := path or next(filter(None, map(self._by_name.get, names)), None):
             with path.open("rb") as file:
                 return unpacked(file.read(BUFFER_LIMIT + 1))

@@ -14,7 +14,7 @@ from otel_cache.fleet.inputs.logged import LoggedCall, seconds_of, start_of, unp
 from otel_cache.intercept.sending import Outgoing, by_name
 from otel_cache.records.notes import Notes
 from otel_cache.report.figures import plural
-from otel_cache.wire.fields import Json, items, mapping
+from otel_cache.wire.fields import Json, items, mapping, name
 from otel_cache.wire.reply import OTHER_ERROR
 from otel_cache.wire.routes import find_route, path_of
 
@@ -28,13 +28,15 @@ def opens(head: bytes) -> bool:
     return _OPENING.match(head) is not None
 
 
-def calls_in(stream: JsonStream, name: str, notes: Notes) -> Iterator[LoggedCall]:
+def calls_in(stream: JsonStream, source: str, notes: Notes) -> Iterator[LoggedCall]:
     """The requests to a path of a model's. Their bodies will tell which are calls."""
     found = malformed = 0
-    for entry in _entries(stream, name):
+    for entry in _entries(stream, source):
         try:
             if _is_models_websocket(entry):
-                notes.add(f"{name} has a websocket to a model. Its calls are not read, and are in no total.")
+                notes.add(
+                    f"{source} has a websocket to a model. Its calls are not read, and are in no total."
+                )
             call = _call_of(entry)
         except MALFORMED:
             malformed += 1
@@ -46,14 +48,14 @@ def calls_in(stream: JsonStream, name: str, notes: Notes) -> Iterator[LoggedCall
         fault = (
             "is cut short" if stream.is_cut_short else "has entries that lack a request, an answer or a time"
         )
-        raise OtherKind(f"{name} is a HAR file that {fault}, and no call could be read.")
+        raise OtherKind(f"{source} is a HAR file that {fault}, and no call could be read.")
     if malformed:
-        notes.add(f"Skipped {plural(malformed, 'malformed request')} in {name}.")
+        notes.add(f"Skipped {plural(malformed, 'malformed request')} in {source}.")
 
 
-def _entries(stream: JsonStream, name: str) -> Iterator[Json]:
+def _entries(stream: JsonStream, source: str) -> Iterator[Json]:
     if not stream.go_past(_ENTRIES):
-        raise OtherKind(f"{name} is not a whole HAR file: it has no list of `entries`.")
+        raise OtherKind(f"{source} is not a whole HAR file: it has no list of `entries`.")
     has_more = True
     while has_more:  # files may have been joined, as by `cat`
         try:
@@ -61,7 +63,7 @@ def _entries(stream: JsonStream, name: str) -> Iterator[Json]:
                 if entry := stream.take_object():
                     yield entry
         except Damaged:
-            raise InputError(f"{name} is a damaged HAR file: one of its entries is not JSON.") from None
+            raise InputError(f"{source} is a damaged HAR file: one of its entries is not JSON.") from None
         stream.is_cut_short |= found is None
         has_more = stream.go_past(_ENTRIES)
 
@@ -92,7 +94,7 @@ def _call_of(entry: Json) -> LoggedCall | None:
         duration=duration,
         first_chunk=min(waited, duration) or None,
         method=request["method"],
-        request=sent,
+        request=sent._replace(host=name(sent.host)),
         failure=None if 200 <= status < 300 else str(status) if status > 0 else OTHER_ERROR,
         headers=_headers(response),
         answer=answer,
