@@ -59,18 +59,24 @@ class Share:
 
 
 class ShareSeen:
-    """Of the calls that each process made between the first and the last one that we got from it."""
+    """Estimates it from the gaps between the calls that we got from each process."""
 
     def __init__(self) -> None:
-        self._sequences: BoundedMap[Hashable, tuple[int, int]] = BoundedMap(MOST_PROCESSES)  # lowest, highest
+        # The lowest number, the highest, and how many were seen.
+        self._sequences: BoundedMap[Hashable, tuple[int, int, int]] = BoundedMap(MOST_PROCESSES)
         self.share = Share()
 
     def count(self, service: str | None, process: Hashable, sequence: int) -> None:
-        low, high = self._sequences.get(process, (sequence, sequence - 1))
-        wider = min(low, sequence), max(high, sequence)
-        self._sequences.put(process, wider)
+        low, high, seen = before = self._sequences.get(process, (sequence, sequence, 0))
+        after = min(low, sequence), max(high, sequence), seen + 1
+        self._sequences.put(process, after)
         self.share.seen[service] += 1
-        self.share.made[service] += wider[1] - wider[0] - (high - low)
+        self.share.made[service] += _made(*after) - _made(*before)
 
     def sampling(self) -> Sampling:
         return self.share.sampling()
+
+
+def _made(low: int, high: int, seen: int) -> int:
+    """As many calls are likely to be missing before the first and after the last as in any gap."""
+    return (high - low) * (seen + 1) // (seen - 1) - 1 if seen > 1 and high > low else seen

@@ -153,6 +153,13 @@ def test_a_line_of_too_many_values_is_not_parsed(analyze, tmp_path):
     assert result.status == 2 and "8,000,000 values" in " ".join(result.err.split())
 
 
+@pytest.mark.parametrize("key", ["feature", "code.file.path", "gen_ai.request.model", "otel_cache.agent"])
+def test_a_huge_attribute_is_cut_and_its_call_counts(key, analyze, lines, tmp_path):
+    huge = edited(lines[:2], lambda span: span.update({key: {"stringValue": "x" * 1_000_000}}))
+    result = analyze(written(tmp_path / "spans", huge))
+    assert result.calls == 2 and len(json.dumps(result.report)) < 100_000
+
+
 def test_inputs_that_are_not_there(analyze, tmp_path):
     assert "No such file" in analyze(tmp_path / "typo").err
     assert "holds no file" in analyze(tmp_path).err

@@ -69,7 +69,7 @@ def test_it_agrees_with_analyze_in_any_order_and_form(lines, deployed, analyze, 
 
 def test_a_full_queue_puts_senders_off_and_a_stop_counts_all_that_was_taken(lines, backend):
     def enlarge(attributes):
-        attributes["gen_ai.response.id"] = {"stringValue": "x" * 60_000}
+        attributes["otel_cache.cost.missing"] = {"arrayValue": {"values": [{"stringValue": "x" * 4000}] * 15}}
 
     document = json.loads(as_json(edited(lines, enlarge)))
     spans = [batch["scopeSpans"][0]["spans"][0] for batch in document["resourceSpans"]]

@@ -78,7 +78,7 @@ def test_a_fleet_waits_for_a_bounded_number_of_answers(traffic, monkeypatch):
     assert [finding.lookup.shared for finding in findings[-2:]] == [0, 2]
 
 
-@pytest.mark.parametrize(("others", "share"), [(99, 101 / 109), (100, 1)])
+@pytest.mark.parametrize(("others", "share"), [(99, 101 / 125), (100, 1)])
 def test_a_fleet_follows_the_sequences_of_its_latest_processes(others, share, monkeypatch):
     monkeypatch.setattr(sampling, "MOST_PROCESSES", 100)
     seen = sampling.ShareSeen()

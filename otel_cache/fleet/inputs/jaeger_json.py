@@ -9,9 +9,16 @@ from otel_cache.fleet.inputs.spans import Span, identity_of, service_of
 from otel_cache.telemetry.attributes import OUTCOME
 
 
+class _Skipped(Struct, gc=False):
+    """An object, which otel_cache never writes and which could take much memory."""
+
+
+_Scalar = str | int | float | bool | _Skipped | None
+
+
 class _Tag(Struct, gc=False):
     key: str
-    value: Any = None
+    value: _Scalar | tuple[_Scalar, ...] = None
 
 
 class JaegerSpan(Struct, rename="camel", gc=False):

@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 import msgspec
 
-from otel_cache.fleet.inputs.spans import Span
+from otel_cache.fleet.inputs.spans import LONGEST_VALUE, Span, as_text
 from otel_cache.records.miss import Hint, Miss, Reason
 from otel_cache.records.record import (
     CONVERSATION_ID,
@@ -24,6 +24,7 @@ _OUTCOMES, _REASONS, _HINTS, _SOURCES = (
     frozenset(get_args(kind)) for kind in (Outcome, Reason, Hint, CostSource)
 )
 _WRITES = {lifetime: f"otel_cache.write.{lifetime}.tokens" for lifetime in LIFETIMES}
+_LONGEST_LIST = 128  # which is as many attributes as a span has by default
 _LAST_TIME = 2**63 / 1e9  # OTLP's times are 64 bits of nanoseconds
 
 
@@ -35,7 +36,7 @@ class _Attributes:
 
     def text(self, key: str) -> str | None:
         value = self._get(key)
-        return None if value is None else str(value)
+        return None if value is None else str(value)[:LONGEST_VALUE]
 
     def number(self, key: str) -> float | None:
         value = self._get(key)
@@ -54,11 +55,15 @@ class _Attributes:
         value = self._get(key) or ()
         if isinstance(value, str):  # Jaeger and ClickHouse hold an array as JSON
             value = msgspec.json.decode(value)
-        return tuple(map(str, value))
+        return tuple([str(each)[:LONGEST_VALUE] for each in value[:_LONGEST_LIST]]) if value else ()
 
     def labels(self, keys: Collection[str]) -> Labels:
         pairs = ((name, self._get(name)) for name in keys)
-        return {name: value for name, value in pairs if isinstance(value, LabelValue)}
+        return {
+            name: value[:LONGEST_VALUE] if isinstance(value, str) else value
+            for name, value in pairs
+            if isinstance(value, LabelValue)
+        }
 
 
 def record_of(span: Span, span_labels: Collection[str] = ()) -> CallRecord:
@@ -97,7 +102,7 @@ def record_of(span: Span, span_labels: Collection[str] = ()) -> CallRecord:
         span_labels=found.labels(span_labels),
         code=code,
         # Spans of 0.2.0 have no agent. Labels of both kinds are attributes under their own names.
-        agent=found.text(names.AGENT) or agent_of(span.attributes, None, code),
+        agent=found.text(names.AGENT) or as_text(agent_of(span.attributes, None, code)),
         framework=found.text(names.FRAMEWORK),
         sketch=found.text("otel_cache.sketch"),
         conversation_id=found.text(CONVERSATION_ID),

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 from otel_cache.report.calls import Service
 
+LONGEST_VALUE = 4096  # characters of an attribute that are kept, so that memory follows the number of calls
+
 
 class Span(NamedTuple):
     identity: str | None
@@ -14,8 +16,12 @@ class Span(NamedTuple):
     attributes: dict[str, Any]
 
 
+def as_text(value: object) -> str | None:
+    return None if value is None else str(value)[:LONGEST_VALUE]
+
+
 def service_of(name: object, version: object) -> Service:
-    return Service(None if name is None else str(name), None if version is None else str(version))
+    return Service(as_text(name), as_text(version))
 
 
 def identity_of(trace_id: str | None, span_id: str | None) -> str | None:

@@ -20,7 +20,6 @@ from otel_cache.report.calls import IncomingCall, Service, conversation_id_of
 from otel_cache.sketch.decoding import SketchError, skim
 
 PIECE_BYTES = 2 * 2**20
-_LONGEST_NAME = 10_000  # characters
 _BYTES_A_TEXT = 200  # of memory, beside its content
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -144,8 +143,8 @@ def _entry(identity: str | None, call: IncomingCall, address: Address, keys: Key
         started,
         started + (record.time_to_first_chunk or record.duration),
         started + record.duration,
-        call.service.name and call.service.name[:_LONGEST_NAME],
-        record.agent and record.agent[:_LONGEST_NAME],
+        call.service.name,
+        record.agent,
         len(record.labels),
         response_of(record),
         was_fetched(record),
