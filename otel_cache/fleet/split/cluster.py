@@ -1,5 +1,6 @@
 """Runs tasks on a Dask scheduler, which repeats those of a worker that dies. It needs the extra `cluster`."""
 
+import functools
 import importlib.metadata
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -34,7 +35,8 @@ class Cluster(Engine):
     ) -> Iterator[Outcome]:
         try:
             workers = max(1, sum(self._client.nthreads().values()))
-            yield from in_order(self._client.get_executor(pure=False), workers, work, tasks)
+            # The futures of the client's `get_executor` would wait for ever once the scheduler has gone.
+            yield from in_order(functools.partial(self._client.submit, pure=False), workers, work, tasks)
         except distributed.KilledWorker:
             raise EngineError("several workers died on one task, perhaps for lack of memory.") from None
         except (CancelledError, distributed.comm.core.CommClosedError):

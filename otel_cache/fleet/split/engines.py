@@ -1,6 +1,7 @@
 """Where tasks run: in this process, on this machine's cores, or on a Dask cluster."""
 
 import contextlib
+import functools
 import gc
 import itertools
 import multiprocessing
@@ -9,7 +10,7 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from typing import TypeVar
 
 Task = TypeVar("Task")
@@ -53,7 +54,7 @@ class Processes(Engine):
                 return
             self._pool = ProcessPoolExecutor(self._jobs, initializer=_follow_parent)
         try:
-            yield from in_order(self._pool, self._jobs, work, tasks)
+            yield from in_order(self._pool.submit, self._jobs, work, tasks)
         except BrokenExecutor:
             raise EngineError("a worker was killed, perhaps for lack of memory. Try fewer --jobs.") from None
 
@@ -67,12 +68,15 @@ def cores() -> int:
 
 
 def in_order(
-    executor: Executor, workers: int, work: Callable[[Task], Outcome], tasks: Iterable[Task]
+    submit: Callable[[Callable[[], Outcome]], Future[Outcome]],
+    workers: int,
+    work: Callable[[Task], Outcome],
+    tasks: Iterable[Task],
 ) -> Iterator[Outcome]:
     """`Executor.map` would take all of the tasks at once."""
     pending: deque[Future[Outcome]] = deque()
     for task in tasks:
-        pending.append(executor.submit(without_collection, work, task))
+        pending.append(submit(functools.partial(without_collection, work, task)))
         if len(pending) >= _TASKS_A_WORKER * workers:
             yield pending.popleft().result()
     while pending:

@@ -24,7 +24,8 @@ from otel_cache.fleet.sampling import ShareSeen
 from otel_cache.fleet.split.pieces import Address, load_calls
 from otel_cache.records.notes import Notes
 
-CALLS_A_SHARD = 5000  # and the rest of its last conversation
+CALLS_A_SHARD = 2500  # and the rest of its last conversation; larger shards are slower, and share out worse
+_FEWEST_SHARDS = 4  # a smaller input stays whole
 LONGEST_CONVERSATION = 20_000  # calls; a longer one is cut
 _MOST_SHARERS = 200  # what more calls have than this is a template, and no sign of one conversation
 _FEWEST_SENTENCES = 2
@@ -144,7 +145,7 @@ class Plan:
 
     def make(self, reach: Callable[[int], object]) -> None:
         """`reach` is told how many calls are done."""
-        execute, is_split = self._connection.execute, self.calls > 2 * CALLS_A_SHARD
+        execute, is_split = self._connection.execute, self.calls > _FEWEST_SHARDS * CALLS_A_SHARD
         execute(_PARENTS if is_split else "CREATE TABLE parents (id INTEGER, parent INTEGER)")
         rows, path = execute(_IN_ORDER), self._folder / "named.csv"
         with path.open("w", newline="") as file:
