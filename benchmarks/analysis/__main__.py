@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.analysis import scale, split
+from benchmarks.analysis import scale, split, watch
 from testbed.advice import closed_loop
 from testbed.analysis import causes, fixes, what_ifs
 from testbed.analysis.traces import read_trace
@@ -30,6 +30,10 @@ def parse():
     add("--calls", type=int, default=120_000, help="of the fleet that is timed")
     add("--rounds", type=int, default=3)
     add("--most-calls", type=int, default=1_000_000, help="of the largest fleet; 0 for none")
+    add = parts.add_parser("watch", help=watch.__doc__).add_argument
+    add("--calls", type=int, default=600_000)
+    add("--hours", type=float, default=24, help="over which their own times are spread")
+    add("--memory", type=int, default=512, help="as for watch")
     return parser.parse_args()
 
 
@@ -42,6 +46,8 @@ def measure(options, folder):
         return closed_loop.measure(options.programs)
     if options.part == "scale":
         return scale.measure(folder, options.beside, options.calls, options.most_calls, options.rounds)
+    if options.part == "watch":
+        return watch.measure(folder, options.calls, options.hours, options.memory)
     if options.part == "split":
         return split.measure(folder)
     traces = {path.name.partition(".")[0]: read_trace(path, options.every) for path in options.traces}

@@ -179,7 +179,7 @@ def _add_watch_options(parser: argparse.ArgumentParser) -> None:
     add(
         "--memory",
         metavar="MB",
-        type=_number(200, 1_000_000),
+        type=_number(256, 1_000_000),
         default=512,
         help="about how much to use; with more, it remembers requests for longer; default: %(default)s",
     )

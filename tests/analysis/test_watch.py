@@ -73,7 +73,7 @@ def test_a_full_queue_puts_senders_off_and_a_stop_counts_all_that_was_taken(line
 
     document = json.loads(as_json(edited(lines, enlarge)))
     spans = [batch["scopeSpans"][0]["spans"][0] for batch in document["resourceSpans"]]
-    with watching("--delay=3600", "--memory=200", export_to=backend.url) as watch:
+    with watching("--delay=3600", "--memory=256", export_to=backend.url) as watch:
         for taken in range(100):
             for span in spans:
                 span["traceId"] = f"{taken + 1:032x}"

@@ -11,8 +11,9 @@ from otel_cache.fleet.analysis import Analysis
 from otel_cache.fleet.inputs import documents
 from otel_cache.fleet.inputs.records import record_of
 from otel_cache.fleet.watch import counters as counting
+from otel_cache.fleet.watch.budget import Budget
 from otel_cache.fleet.watch.repeats import Repeats
-from otel_cache.fleet.watch.watcher import Budget, Watcher
+from otel_cache.fleet.watch.watcher import Watcher
 from otel_cache.records.miss import Miss
 from otel_cache.report.calls import IncomingCall, Service
 from otel_cache.report.document import as_document
@@ -24,7 +25,7 @@ from testbed.diagnosis.healthy import HEALTHY
 from testbed.server import Answer, Server
 
 DAY, YEAR_2100 = 86_400, 4_102_444_800
-USUAL = Budget.of(512)
+USUAL = Budget.of(512, delay=30)
 
 
 def spans_in(lines):

@@ -14,8 +14,9 @@ from otel_cache.cli.errors import Failure
 from otel_cache.cli.watch.server import Routes
 from otel_cache.cli.watch.worker import Worker
 from otel_cache.faults import logger
+from otel_cache.fleet.watch.budget import Budget
 from otel_cache.fleet.watch.counters import Counters
-from otel_cache.fleet.watch.watcher import Budget, Watcher
+from otel_cache.fleet.watch.watcher import Watcher
 from otel_cache.settings import load_settings
 from otel_cache.telemetry.export import exporter_class, metric_pace
 
@@ -29,9 +30,8 @@ def watch(options: argparse.Namespace) -> int:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     counters = _counters()
     count = counters.add if counters else lambda _: None
-    worker = Worker(
-        Watcher(count, delay=options.delay, hours=options.hours, budget=Budget.of(options.memory))
-    )
+    budget = Budget.of(options.memory, options.delay)
+    worker = Worker(Watcher(count, delay=options.delay, hours=options.hours, budget=budget))
     try:
         asyncio.run(_serve(worker, *options.listen))
     finally:

@@ -15,6 +15,7 @@ from otel_cache.fleet.inputs.records import record_of
 from otel_cache.fleet.inputs.spans import Span
 from otel_cache.fleet.roster import Identity
 from otel_cache.fleet.sampling import Sampling, ShareSeen
+from otel_cache.fleet.watch.budget import Budget
 from otel_cache.fleet.watch.clock import Clock
 from otel_cache.fleet.watch.numbering import Numbers
 from otel_cache.fleet.watch.repeats import Repeats
@@ -28,26 +29,13 @@ from otel_cache.report.report import Report
 _LARGEST_CALL = 2**16  # bytes; twenty times what otel_cache writes
 _CALLS_A_TURN = 1000  # that are judged before any waiting request is answered
 _REMEMBERED = 25 * 3600  # seconds; no provider keeps a prefix for more than a day
-_SHORTEST_LIFETIME = 300  # seconds, of any provider's cache
+_SHORT_LIFETIME, _LONG_LIFETIME = 300, 3600  # seconds; the usual ones
 _SECONDS_BETWEEN_WARNINGS = 600
 
 _WRONG_CLOCK = "Some calls began in the future, so a clock is wrong. They are counted, and not judged."
 _UNJUDGED = "Calls that came later than --delay, or follow unseen turns, may be counted and not judged."
 _FORGETS_EARLY = "Requests are forgotten within five minutes, so losses may be too low. Give more --memory."
-
-
-class Budget(NamedTuple):
-    """In bytes. The rest is for Python, the look ahead, the requests that are being read, and the window."""
-
-    waiting: int
-    analysis: int
-    repeats: int
-    rows: int  # how many, in each slice of the window
-
-    @classmethod
-    def of(cls, megabytes: float) -> "Budget":
-        size = megabytes * 2**20
-        return cls(int(size * 0.27), int(size * 0.27), int(size * 0.05), int(megabytes))
+_FORGETS_PAUSES = "Requests are forgotten within an hour, so expiries may be missed. Give more --memory."
 
 
 class Watcher:
@@ -149,8 +137,11 @@ class Watcher:
         self._count(judged)
         if any(call.is_uncompared and call.conversation for call in judged):
             part.result.notes.add(_UNJUDGED)
-        if 0 <= calls[-1].record.start_time - self._analysis.model.forgotten_until < _SHORTEST_LIFETIME:
+        remembered = calls[-1].record.start_time - self._analysis.model.forgotten_until
+        if 0 <= remembered < _SHORT_LIFETIME:
             self.warn(_FORGETS_EARLY)
+        elif 0 <= remembered < _LONG_LIFETIME:
+            part.result.notes.add(_FORGETS_PAUSES)
 
 
 class _Read(NamedTuple):
