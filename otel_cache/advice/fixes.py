@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from otel_cache.advice.frameworks import switch_for
-from otel_cache.catalog.cache_rules import DIALECTS, MINUTE, SALT
+from otel_cache.catalog.cache_rules import MINUTE, SALT
+from otel_cache.catalog.dialects import DIALECTS
 from otel_cache.records.miss import NEW_CACHE, SERVER_EDITS, UPSTREAM, Hint, Miss, Reason
 from otel_cache.sketch.options import seconds_in
 

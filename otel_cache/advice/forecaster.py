@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from otel_cache.advice import fix_prefix, handoff, send_one_first, share_prefix, trim_in_steps
 from otel_cache.advice.keep_alive import Gaps
-from otel_cache.advice.mark import Layout, Places
+from otel_cache.advice.mark import Layout, MarkerPlaces
 from otel_cache.advice.replay import Replay, Replayed
 from otel_cache.advice.results import Subject
 from otel_cache.advice.savings import Mending, savings_of
@@ -22,7 +22,7 @@ class Forecaster:
     def __init__(self, began: float, most: int) -> None:
         """`began` is when the calls did, if this gets only a part. It remembers `most` requests."""
         self.tables, self._began = Tables(), began
-        self._places: BoundedMap[Subject, Places] = BoundedMap(most // 10)
+        self._places: BoundedMap[Subject, MarkerPlaces] = BoundedMap(most // 10)
         self._replay, self._gaps, self._heads = Replay(most), Gaps(most), fix_prefix.Heads(most)
         self._leftovers: BoundedMap[int, Leftovers] = BoundedMap(most)  # by conversation
         self._prices: BoundedMap[int, float] = BoundedMap(most // 10)  # of input, by model
@@ -56,8 +56,8 @@ class Forecaster:
                 for lifetime, needs, saving in savings_of(step, layout, call, anchor, actual, mending):
                     saved[layout, lifetime, needs] += saving
 
-    def _places_of(self, step: Step) -> Places:
-        return self._places.get(step.subject) or self._places.keep_first(step.subject, Places())
+    def _places_of(self, step: Step) -> MarkerPlaces:
+        return self._places.get(step.subject) or self._places.keep_first(step.subject, MarkerPlaces())
 
     def _replayed(self, step: Step, table: Table) -> dict[Layout, Replayed]:
         can_be_marked = _can_be_marked(step)

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from otel_cache.advice.fixes import Setting
-from otel_cache.advice.mark import Places
+from otel_cache.advice.mark import MarkerPlaces
 from otel_cache.advice.replay import Replayed
 from otel_cache.advice.results import Edit
 from otel_cache.advice.step import Anchor, Step
 from otel_cache.advice.sums import Sums
 from otel_cache.bounded import BoundedMap
-from otel_cache.catalog.cache_rules import DIALECTS
+from otel_cache.catalog.dialects import DIALECTS
 
 MOST_PINGS = 12  # at a tenth of the input price each, more cost more than writing the prefix again
 _PING_EARLY = 10  # seconds before the lifetime ends
@@ -56,7 +56,7 @@ class Gaps:
         self._by_prefix: BoundedMap[int, _Gap] = BoundedMap(most)
         self._latest: BoundedMap[int, int] = BoundedMap(most)  # each conversation's prefix
 
-    def add(self, step: Step, places: Places, call: Replayed, anchor: Anchor, pings: Pings) -> None:
+    def add(self, step: Step, places: MarkerPlaces, call: Replayed, anchor: Anchor, pings: Pings) -> None:
         """Ends the idle gap before the call, and begins the one after it."""
         lookup, sketch = step.lookup, step.lookup.sketch
         lifetime = call.writes[-1][1] if call.writes else sketch.lifetime

@@ -3,7 +3,7 @@
 from otel_cache.advice.fixes import Setting
 from otel_cache.advice.results import Edit
 from otel_cache.advice.step import lifetimes_on_offer
-from otel_cache.catalog.cache_rules import DIALECTS
+from otel_cache.catalog.dialects import DIALECTS
 
 
 def other_lifetimes(dialect: str, in_use: set[float]) -> list[float]:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from otel_cache.advice.fixes import Setting, marker_spelling
 from otel_cache.advice.results import Edit
 from otel_cache.advice.step import Step, lifetimes_on_offer
-from otel_cache.catalog.cache_rules import DIALECTS
+from otel_cache.catalog.dialects import DIALECTS
 from otel_cache.records.miss import PREFIX_CHANGES
 from otel_cache.sketch.sketch import ANSWER, CALL, REASONING, Marker, Sketch
 
@@ -37,7 +37,7 @@ class _Fork:
     calls: int = 0
 
 
-class Places:
+class MarkerPlaces:
     """Learns where an agent's constant opening ends. By default, it ends with the system prompt."""
 
     def __init__(self) -> None:
@@ -204,7 +204,7 @@ def is_too_far(step: Step) -> bool:
     return step.lookup.held.out_of_reach is not None and "marker_misplaced" in step.reasons
 
 
-def mark(layout: Layout, places: Places, setting: Setting) -> Edit:
+def mark(layout: Layout, places: MarkerPlaces, setting: Setting) -> Edit:
     dialect, locations = DIALECTS[setting.dialect], places.locations(layout, setting.dialect)
     listed = " and ".join(filter(None, (", ".join(locations[:-1]), locations[-1])))
     steps = [f"Put {marker_spelling(setting)} at the end of {listed}, and remove any other marker."]
@@ -234,7 +234,7 @@ def mark(layout: Layout, places: Places, setting: Setting) -> Edit:
     return Edit("mark", setting.worded(_TOPICS[layout], " ".join(steps)), locations, ttl)
 
 
-def unmark(places: Places, setting: Setting) -> Edit:
+def unmark(places: MarkerPlaces, setting: Setting) -> Edit:
     marker = DIALECTS[setting.dialect].marker or "cache marker"
     mode = f", and send {_EXPLICIT_MODE}" if places.has_implicit_marker else ""
     return Edit(

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from otel_cache.advice.mark import Layout, Places, needs_split
+from otel_cache.advice.mark import Layout, MarkerPlaces, needs_split
 from otel_cache.advice.step import Anchor, Entry, Lifetime, Step, Writes
 from otel_cache.cache.storage import NOTHING
 from otel_cache.cache.stored import MarkedPrefixes, Stored, readable_part
@@ -59,7 +59,7 @@ class Replay:
     def __init__(self, most_entries: int) -> None:
         self._last, self._before_last = MarkedPrefixes(most_entries), MarkedPrefixes(most_entries)
 
-    def send(self, step: Step, places: Places, *, tries_layouts: bool) -> dict[Layout, Replayed]:
+    def send(self, step: Step, places: MarkerPlaces, *, tries_layouts: bool) -> dict[Layout, Replayed]:
         """The present layout has been through the model already, when the call was judged."""
         lookup, sketch = step.lookup, step.lookup.sketch
         present = [stored for stored in (lookup.held.expired, lookup.held.readable) if stored]

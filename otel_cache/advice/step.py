@@ -9,7 +9,8 @@ from typing import NamedTuple
 from otel_cache.advice.results import Subject
 from otel_cache.billing.input_prices import InputPrices
 from otel_cache.cache.model import Lookup
-from otel_cache.catalog.cache_rules import DIALECTS, HOUR, highest_minimum
+from otel_cache.catalog.cache_rules import HOUR, highest_minimum
+from otel_cache.catalog.dialects import DIALECTS
 from otel_cache.diagnosis.changes import Change
 from otel_cache.diagnosis.measure import SMALLEST_FAULT
 from otel_cache.records.miss import Miss, Reason

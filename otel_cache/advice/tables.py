@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from otel_cache.advice.fixes import Setting
 from otel_cache.advice.keep_alive import Pings
-from otel_cache.advice.mark import Layout, Places
+from otel_cache.advice.mark import Layout, MarkerPlaces
 from otel_cache.advice.results import Subject, Withheld
 from otel_cache.advice.step import Lifetime
 from otel_cache.advice.sums import Sums
@@ -33,7 +33,7 @@ class Table:
     """Money is in USD."""
 
     dialect: str
-    places: Places
+    places: MarkerPlaces
     calls: int = 0
     billed: float = 0
     checked: float = 0  # the part of `billed` against which the model was checked

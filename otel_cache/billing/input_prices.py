@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from otel_cache.billing.rates import Rates
-from otel_cache.catalog.cache_rules import DIALECTS, CacheRules
+from otel_cache.catalog.cache_rules import CacheRules
+from otel_cache.catalog.dialects import DIALECTS
 from otel_cache.records.usage import Usage
 
 

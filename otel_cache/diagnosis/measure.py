@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from otel_cache.cache.model import Lookup, PastRequest
 from otel_cache.cache.stored import Stored, readable_part
-from otel_cache.catalog.cache_rules import DIALECTS
+from otel_cache.catalog.dialects import DIALECTS
 from otel_cache.diagnosis.changes import Change
 from otel_cache.records.miss import Miss
 from otel_cache.records.usage import Usage

@@ -5,7 +5,8 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from otel_cache.bounded import BoundedMap
-from otel_cache.catalog.cache_rules import DIALECTS, EXPLICIT_CACHE, CacheRules, rules_for
+from otel_cache.catalog.cache_rules import EXPLICIT_CACHE, CacheRules, rules_for
+from otel_cache.catalog.dialects import DIALECTS
 from otel_cache.records.exchange import Exchange
 from otel_cache.records.usage import Usage
 

@@ -11,7 +11,8 @@ import msgspec
 from msgspec.structs import replace
 
 from otel_cache.billing.input_prices import InputPrices
-from otel_cache.catalog.cache_rules import DIALECTS, CacheRules, Storage
+from otel_cache.catalog.cache_rules import CacheRules, Storage
+from otel_cache.catalog.dialects import DIALECTS
 from otel_cache.sketch import version_1
 from otel_cache.sketch.export import Exported
 from otel_cache.sketch.samples import Sample

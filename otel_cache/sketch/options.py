@@ -9,15 +9,8 @@ import msgspec
 from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
-from otel_cache.catalog.cache_rules import (
-    ALL_PARAMS,
-    CITATIONS,
-    DIALECTS,
-    HOUR,
-    IMAGES,
-    MINUTE,
-    CacheRules,
-)
+from otel_cache.catalog.cache_rules import ALL_PARAMS, CITATIONS, HOUR, IMAGES, MINUTE, CacheRules
+from otel_cache.catalog.dialects import DIALECTS
 from otel_cache.records.exchange import Request
 from otel_cache.sketch.blocks import serialise
 from otel_cache.sketch.reader import Reading

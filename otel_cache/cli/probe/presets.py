@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 
 from otel_cache.catalog import providers
-from otel_cache.catalog.cache_rules import DIALECTS, CacheRules, rules_for
+from otel_cache.catalog.cache_rules import CacheRules, rules_for
+from otel_cache.catalog.dialects import DIALECTS
 from otel_cache.cli.probe.preset_table import ANY_SERVER, PRESETS, Preset
 
 # By API: the module that speaks it, and the extra that installs that.
