@@ -1,6 +1,6 @@
 """Picks the best combination of changes for each agent, and lists every change by what it saves alone."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from itertools import product
 
 from otel_cache.advice import (
@@ -31,10 +31,14 @@ _WHY_WITHHELD: dict[Withheld, str] = {
 }
 
 
-def forecast_of(tables: Tables, withheld: Withheld | None = None) -> Forecast:
-    """`withheld` applies to every saving."""
+def forecast_of(tables: Tables, sampled: Collection[str | None] = ()) -> Forecast:
+    """`sampled` has the services of which only some calls were seen."""
     if not tables:
         return Forecast()
+    withheld: dict[Subject, Withheld | None] = {
+        subject: "sampled" if subject.service in sampled else table.withheld
+        for subject, table in tables.items()
+    }
     what_ifs: list[WhatIf] = []
     together: dict[Subject, float | None] = {}
     best = {subject: _best_policy(table) for subject, table in tables.items()}
@@ -43,7 +47,7 @@ def forecast_of(tables: Tables, withheld: Withheld | None = None) -> Forecast:
         policy = best[subject]
         if table.sources & uncached:  # there would be no warm conversation to go on from
             policy = policy._replace(mends=tuple(mend for mend in policy.mends if mend != "share_prefix"))
-        together[subject], items = _advice_for(subject, table, policy, withheld or table.withheld)
+        together[subject], items = _advice_for(subject, table, policy, withheld[subject])
         what_ifs += items
     for item in _for_teams(tables, withheld):
         what_ifs.append(item)
@@ -52,13 +56,13 @@ def forecast_of(tables: Tables, withheld: Withheld | None = None) -> Forecast:
     what_ifs = [*_one_for_each_edit(what_ifs), all_changes(what_ifs, together)]
     what_ifs.sort(key=lambda each: (-round(each.saving or 0, 9), each.subject is not None))
     priced = [table for table in tables.values() if table.withheld != "unpriced"]
-    billed, checked = sum(table.billed for table in priced), sum(table.checked for table in priced)
-    is_checked = not withheld and 2 * checked > billed
+    whole = [table for subject, table in tables.items() if withheld[subject] not in ("unpriced", "sampled")]
+    billed, checked = sum(table.billed for table in priced), sum(table.checked for table in whole)
     return Forecast(
         tuple(what_ifs),
         sum(table.calls for table in priced),
         billed,
-        round(sum(table.error for table in priced) / checked, 6) if is_checked else None,
+        round(sum(table.error for table in whole) / checked, 6) if 2 * checked > billed else None,
         round(sum(table.anchored for table in priced) / billed, 6) if billed else None,
         tuple(together.items()),
     )
@@ -222,7 +226,7 @@ def _what_if(subject: Subject, table: Table, change: Policy, best: Policy, margi
     )
 
 
-def _for_teams(tables: Tables, withheld: Withheld | None) -> Iterator[WhatIf]:
+def _for_teams(tables: Tables, withheld: Mapping[Subject, Withheld | None]) -> Iterator[WhatIf]:
     """One item for each team, under the agent that loses most to its handoffs."""
     for sizes in handoff.teams({subject: table.own_prompts for subject, table in tables.items()}):
         team = {subject: tables[subject] for subject in sizes if subject in tables}
@@ -235,7 +239,7 @@ def _for_teams(tables: Tables, withheld: Withheld | None) -> Iterator[WhatIf]:
         item = WhatIf(
             handoff.one_prompt(list(sizes), table.setting), subject, None, code=table.code_of("handoff")
         )
-        if why := withheld or table.withheld:
+        if why := withheld[subject]:
             yield item._replace(withheld=why)
         else:
             why_not = _TOO_SMALL if saving > 0 and not pays else None

@@ -22,8 +22,8 @@ _FIXES: dict[Reason, str] = {
     "account_changed": "Keep a conversation on one credential, region and host: each has its own cache.",
     "unsupported": "This endpoint does not cache this model's prompts. Use the vendor's own API or a model "
     "that caches, and check that no gateway strips the markers.",
-    "history_unread": "The earlier turns were not seen here. To find the cause, give `otel-cache analyze` "
-    "the spans of all workers, with a hash_key set and no sampling.",
+    "history_unread": "The earlier turns were not seen here. To find the cause, set one hash_key in all "
+    "workers, and give all their spans, unsampled, to `otel-cache analyze` or `watch`.",
 }
 _FIXES_BY_HINT: dict[Hint, str] = {
     "timestamp": "Move the time to the last message, or round it to the day.",

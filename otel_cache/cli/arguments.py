@@ -71,7 +71,8 @@ def _add_report_options(parser: argparse.ArgumentParser) -> None:
         "--by",
         metavar="KEY,...",
         type=_keys,
-        default=(),
+        action="extend",
+        default=[],
         help=f"the rows of --csv: labels, or {', '.join(BUILT_IN_KEYS)}",
     )
     add("--csv", metavar="FILE", help="also write what each combination of --by cost to this file")

@@ -22,7 +22,7 @@ class Reporter:
         """Fails at once on a file that cannot be read or written."""
         if bool(options.by) != bool(options.csv):
             raise Failure("--by and --csv need each other, as in: --by tenant,day --csv costs.csv")
-        self.by: tuple[str, ...] = options.by
+        self.by: tuple[str, ...] = tuple(dict.fromkeys(options.by))
         self._csv = OutputFile(options.csv) if options.csv else None
         self._baseline = _load_baseline(options.baseline) if options.baseline else None
         self._json = OutputFile(options.json) if options.json else None
@@ -42,7 +42,7 @@ class Reporter:
         """`exit_status` is that of the program under `run`, once it has ended."""
         report, checks = self.checked(report, exit_status, is_running=is_running)
         if self._csv:
-            self._csv.store(report.summary.as_csv())
+            self._csv.store(report.as_csv())
         if self._json:
             self._json.store_json(as_document(report, checks))
         if self._html:

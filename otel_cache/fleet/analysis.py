@@ -55,9 +55,10 @@ class Result:
 
     def report(self, notes: Iterable[str] = (), sampling: Sampling = NO_SAMPLING) -> Report:
         """`notes` are from whatever supplied the calls."""
-        forecast = forecast_of(self.tables, "sampled" if sampling.covers_all else None)
-        all_notes = dict.fromkeys([*self.notes, *notes, *sampling.notes()])
-        return Report(self.summary, forecast, sampling.seen, list(all_notes))
+        forecast = forecast_of(self.tables, sampling.services)
+        all_notes = list(dict.fromkeys([*self.notes, *notes, *sampling.notes()]))
+        lacks_calls = self.notes.lacks_calls or (isinstance(notes, Notes) and notes.lacks_calls)
+        return Report(self.summary, forecast, sampling.seen, all_notes, sampling.services, lacks_calls)
 
 
 def decoded(incoming: IncomingCall, notes: Notes) -> IncomingCall:
@@ -139,14 +140,14 @@ class Analysis:
         identities = identities or identify(calls, self._roster)
         # Each step takes the whole batch, which is a fifth faster than taking each call through all of them.
         sketched = [
-            Sketched(call.record, call.exported, identity, sampling.covers(call.service.name))
+            Sketched(call.record, call.exported, identity, call.service.name in sampling.shares)
             for call, identity in zip(calls, identities, strict=True)
             if call.exported
         ]
         found = iter(self._fleet.add(sketched))
         findings = [next(found) if call.exported else None for call in calls]
         judged = list(map(self._call, calls, identities, findings))
-        self._forecaster.add(list(self._steps(calls, judged, findings, sampling)))
+        self._forecaster.add(list(self._steps(calls, judged, findings)))
         counted = [call for call, incoming in zip(judged, calls, strict=True) if incoming.is_counted]
         for call in counted:
             self.result.summary.add(call)
@@ -157,11 +158,10 @@ class Analysis:
         calls: Sequence[IncomingCall],
         judged: Sequence[JudgedCall],
         findings: Sequence[Finding | None],
-        sampling: Sampling,
     ) -> Iterator[tuple[Step, bool]]:
         for incoming, call, finding in zip(calls, judged, findings, strict=True):
             if finding and incoming.exported and (step := _step(call, incoming.exported, finding)):
-                if incoming.is_counted and (doubt := _doubt(step, incoming.exported, finding, sampling)):
+                if incoming.is_counted and (doubt := _doubt(step, incoming.exported, finding)):
                     self._forecaster.table_of(step).withheld = doubt
                 yield step, incoming.is_counted
 
@@ -256,11 +256,9 @@ def _step(call: JudgedCall, exported: Exported, finding: Finding) -> Step | None
     return Step(subject, record, finding.lookup, finding.change, prices, billed, finding.conversation)
 
 
-def _doubt(step: Step, exported: Exported, finding: Finding, sampling: Sampling) -> Withheld | None:
+def _doubt(step: Step, exported: Exported, finding: Finding) -> Withheld | None:
     if exported.prices is None:
         return "unpriced"
-    if sampling.covers(step.subject.service):
-        return "sampled"
     remembered = step.lookup.started - finding.forgotten_until  # seconds
     return (
         "memory" if remembered < math.inf and remembered < max([*step.offered, step.lifetime or 0]) else None

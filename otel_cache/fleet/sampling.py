@@ -1,32 +1,35 @@
 """Tells what share of the calls a trace sampler has let through. Each process numbers its sketches."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from otel_cache.bounded import BoundedMap
+from otel_cache.report.calls import NO_NAME
+from otel_cache.report.figures import percent
 from otel_cache.report.report import ALL_SEEN
 
 MOST_PROCESSES = 100_000
+_CHANCE = 0.01
 
 
 class Sampling(NamedTuple):
     seen: float | None = None  # the share of all calls, where that can be told
-    services: frozenset[str | None] = frozenset()  # those whose own calls are a sample
+    shares: Mapping[str | None, float] = {}  # of the services whose own gaps show a sample
+    suspected: frozenset[str | None] = frozenset()  # too few calls show whether they have that sampler too
 
     @property
-    def covers_all(self) -> bool:
-        """A service with few calls shows no gaps, and most likely has the sampler that the others have."""
-        return self.seen is not None and self.seen < ALL_SEEN
-
-    def covers(self, service: str | None) -> bool:
-        return service in self.services or self.covers_all
+    def services(self) -> frozenset[str | None]:
+        """Those whose calls may not all be there."""
+        return self.suspected.union(self.shares)
 
     def notes(self) -> list[str]:
-        """A report says by itself that all of its calls are a sample."""
-        names = [] if self.covers_all else sorted(name or "one with no name" for name in self.services)
-        return [f"The spans of these services are a sample of their calls: {', '.join(names)}."] * bool(names)
+        """A report says by itself what share of all calls it has."""
+        if not self.shares or list(self.shares.values()) == [self.seen]:
+            return []
+        names = sorted(f"{name or NO_NAME} ({percent(share)})" for name, share in self.shares.items())
+        return [f"The spans of these services are a sample of their calls: {', '.join(names)}."]
 
 
 NO_SAMPLING = Sampling()
@@ -38,6 +41,7 @@ class Share:
 
     seen: Counter[str | None] = field(default_factory=Counter)
     made: Counter[str | None] = field(default_factory=Counter)
+    followers: Counter[str | None] = field(default_factory=Counter)  # seen, and not their process's first
 
     @classmethod
     def sum_of(cls, shares: Iterable["Share"]) -> "Share":
@@ -45,17 +49,28 @@ class Share:
         for share in shares:
             total.seen.update(share.seen)
             total.made.update(share.made)
+            total.followers.update(share.followers)
         return total
 
     def keep_busiest(self, most: int) -> None:
         for service, _ in self.seen.most_common()[most:]:
-            del self.seen[service], self.made[service]
+            del self.seen[service], self.made[service], self.followers[service]
 
     def sampling(self) -> Sampling:
         if not self.made.total():
             return NO_SAMPLING
-        sampled = [service for service, made in self.made.items() if self.seen[service] < ALL_SEEN * made]
-        return Sampling(min(1.0, self.seen.total() / self.made.total()), frozenset(sampled))
+        seen = min(1.0, self.seen.total() / self.made.total())
+        shares = {
+            service: self.seen[service] / made
+            for service, made in self.made.items()
+            if self.seen[service] < ALL_SEEN * made
+        }
+        if not shares or seen >= ALL_SEEN:
+            return Sampling(seen, shares)
+        # Under the others' sampler, a call would follow the one before it with no gap only this often.
+        usual = sum(self.seen[each] for each in shares) / sum(self.made[each] for each in shares)
+        suspected = [each for each in self.seen if usual ** self.followers[each] > _CHANCE]
+        return Sampling(seen, shares, frozenset(suspected))
 
 
 class ShareSeen:
@@ -71,6 +86,7 @@ class ShareSeen:
         after = min(low, sequence), max(high, sequence), seen + 1
         self._sequences.put(process, after)
         self.share.seen[service] += 1
+        self.share.followers[service] += seen > 0
         self.share.made[service] += _made(*after) - _made(*before)
 
     def sampling(self) -> Sampling:

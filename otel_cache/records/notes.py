@@ -8,7 +8,9 @@ _MORE = "There are more notes than are shown."
 
 
 class Notes(list[str]):
-    """Sentences on calls that a report lacks, each said once, and sorted so that their order never shows."""
+    """Each sentence is said once, and they are sorted so that their order never shows."""
+
+    lacks_calls = False
 
     def add(self, sentence: str) -> None:
         sentence = sentence[:_LONGEST_NOTE]
@@ -17,6 +19,12 @@ class Notes(list[str]):
             has_more = len(sentences) > MOST_NOTES or _MORE in (*self, sentence)
             self[:] = sentences[:MOST_NOTES] + [_MORE] * has_more
 
+    def add_gap(self, sentence: str) -> None:
+        """A note on calls that may be in no sum."""
+        self.lacks_calls = True
+        self.add(sentence)
+
     def merge(self, other: Iterable[str]) -> None:
+        self.lacks_calls |= isinstance(other, Notes) and other.lacks_calls
         for sentence in other:
             self.add(sentence)

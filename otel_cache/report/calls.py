@@ -11,6 +11,7 @@ from otel_cache.sketch.export import Exported
 
 LONGEST_TEXT = 200  # characters of a label or a model's name
 NO_PROMPT = ""  # the sketch of a call from a log that lacks its prompt, which no setting would mend
+NO_NAME = "one with no name"  # in a list of services
 OTHER_AGENTS = "other agents"  # the agent of whatever was folded together
 
 

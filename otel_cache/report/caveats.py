@@ -1,5 +1,6 @@
 """A report's verdict, and what it must say of the calls that it could not judge or price."""
 
+from otel_cache.report.calls import NO_NAME
 from otel_cache.report.course import Course
 from otel_cache.report.figures import dollars, listed, percent, plural
 from otel_cache.report.report import ALL_SEEN, Report
@@ -29,9 +30,11 @@ def _unjudged(report: Report) -> list[str]:
             " Sums cover the sample alone, and a fault between two calls shows only if both are in it."
         )
     if total.uncompared:
+        services = [name or NO_NAME for (name, _), each in report.agents.items() if each.tally.uncompared]
+        whose = f", in {listed(services)}," if report.has_several_services else ""
         sentences.append(
-            f"{percent(total.uncompared / total.calls)} of the calls could not be compared with the others."
-            " They are in the totals and in no what-if, and may have lost more than is shown."
+            f"{percent(total.uncompared / total.calls)} of the calls{whose} could not be compared with the"
+            " others. They are in the totals and in no what-if, and may have lost more than is shown."
         )
     return sentences
 

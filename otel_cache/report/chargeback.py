@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from datetime import date, timedelta
 
 from otel_cache.report.calls import JudgedCall, label_text
@@ -17,6 +17,8 @@ FIGURES = ("calls", *_COUNTS, *_MONEY, "cost_is_lower_bound")
 # A spreadsheet would run it. One that has apostrophes already gets one more, so that two labels stay two.
 _FORMULA = re.compile(r"'*([\t\r\n]|\s*[-=+@\uff0d\uff1d\uff0b\uff20])")
 _EPOCH = date(1970, 1, 1)
+
+Values = tuple[str, ...]  # one for each key
 
 
 def keys_in(text: str) -> tuple[str, ...]:
@@ -44,9 +46,9 @@ def value_of(key: str, call: JudgedCall) -> str:
     return getattr(call.series, key) or ""
 
 
-def as_csv(keys: Sequence[str], parts: Iterable[tuple[tuple[str, ...], Tally]]) -> str:
-    """Each part has its values for the keys."""
-    rows = defaultdict[tuple[str, ...], Tally](Tally)
+def as_csv(keys: Sequence[str], parts: Iterable[tuple[Values, Tally]], partial: Container[Values]) -> str:
+    """The rows in `partial` may lack calls."""
+    rows = defaultdict[Values, Tally](Tally)
     for values, tally in parts:
         rows[values].merge(tally)
     text = io.StringIO()
@@ -55,9 +57,8 @@ def as_csv(keys: Sequence[str], parts: Iterable[tuple[tuple[str, ...], Tally]]) 
     for values in sorted(rows):
         tally, known = rows[values], rows[values].known()
         counts, money = [known[name] for name in _COUNTS], [_decimal(known[name]) for name in _MONEY]
-        writer.writerow(
-            [*map(_as_text, values), tally.calls, *counts, *money, label_text(tally.is_cost_lower_bound)]
-        )
+        is_lower_bound = tally.is_cost_lower_bound or values in partial
+        writer.writerow([*map(_as_text, values), tally.calls, *counts, *money, label_text(is_lower_bound)])
     return text.getvalue()
 
 

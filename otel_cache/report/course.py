@@ -98,8 +98,7 @@ def _status(
     if misses.is_absent(calls.without(misses), last_seen, calls.end):
         if all(version.is_absent(calls.without(version), version.end, calls.end) for version in faulty):
             return "ended"
-        if calls.end - last_seen >= SHORTEST_ABSENCE:
-            return "quiet" if reason in _OF_TRAFFIC else "ended"
+        return "ended" if calls.end - last_seen >= SHORTEST_ABSENCE and reason not in _OF_TRAFFIC else "quiet"
     longest_pause = max((resumed - paused for paused, resumed in calls.pauses()), default=0)
     longest_pause += 2 * calls.column_seconds  # which is how much of one the columns may hide
     return "quiet" if end - calls.end > max(HOUR, 2 * longest_pause) else "ongoing"

@@ -33,7 +33,9 @@ def deploys_in(activity: Mapping[tuple[Service, str | None], Activity]) -> list[
             Deploy(versions[service].start, service, versions[service].end)
             for service in later
             if _replaces(versions[service], versions[first], every)
-            or (_is_new(versions[service], every) and not _is_lower(service, first))
+            or (
+                _is_new(versions[service], every, _is_lower(first, service)) and not _is_lower(service, first)
+            )
         ]
     return sorted(deploys, key=lambda deploy: (deploy.time, repr(deploy)))
 
@@ -44,10 +46,10 @@ def _replaces(new: CallTimes, old: CallTimes, every: CallTimes) -> bool:
     )
 
 
-def _is_new(version: CallTimes, every: CallTimes) -> bool:
+def _is_new(version: CallTimes, every: CallTimes, is_higher: bool) -> bool:
     """In the middle of a rollout, the old version's first call comes late only by chance."""
     is_late = version.start - every.start >= SHORTEST_ABSENCE
-    return is_late and version.is_absent(every.without(version), every.start, version.start)
+    return (is_late or is_higher) and version.is_absent(every.without(version), every.start, version.start)
 
 
 def _is_lower(one: Service, other: Service) -> bool:

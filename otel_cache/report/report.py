@@ -11,6 +11,7 @@ from otel_cache.report.accounts import Account, accounts_of, grouped
 from otel_cache.report.activity import FirstChunks, first_chunks
 from otel_cache.report.calls import OTHER_SERIES, JudgedCall, Series
 from otel_cache.report.causes import ReportedCause, causes_of
+from otel_cache.report.chargeback import as_csv
 from otel_cache.report.deploys import Deploy, deploys_in
 from otel_cache.report.figures import Money
 from otel_cache.report.remedies import Agent, without_ended_faults
@@ -33,11 +34,18 @@ class Report:
     forecast: Forecast = field(default_factory=Forecast)  # for the whole period; `advice` is what is shown
     seen: float | None = None  # the share of calls that sampling let through, where that can be told
     notes: Sequence[str] = ()
+    sampled: frozenset[str | None] = frozenset()  # the services whose spans may be a sample
+    lacks_calls: bool = False  # some input was skipped, and nothing tells whose calls it had
     acceptance: Acceptance = field(default_factory=Acceptance)
 
     @cached_property
     def total(self) -> Tally:
         return Tally.sum_of(self.summary.rows.values())
+
+    def as_csv(self) -> str:
+        rows = self.summary.rows
+        partial = {row.charged_to for row in rows if self.lacks_calls or row.service in self.sampled}
+        return as_csv(self.summary.by, ((row.charged_to, tally) for row, tally in rows.items()), partial)
 
     @property
     def money(self) -> Money:

@@ -16,7 +16,7 @@ from otel_cache.report.calls import (
     Split,
     split_of,
 )
-from otel_cache.report.chargeback import as_csv, value_of
+from otel_cache.report.chargeback import value_of
 from otel_cache.report.conversations import Turn
 from otel_cache.report.misses import Misses, MissKind
 from otel_cache.report.tally import Tally
@@ -105,9 +105,6 @@ class Summary:
         if len(self.turns or ()) > most:
             self.turns = None
         self._latest = self.latest()
-
-    def as_csv(self) -> str:
-        return as_csv(self.by, ((row.charged_to, tally) for row, tally in self.rows.items()))
 
     def latest(self) -> list[JudgedCall]:
         """In the order that they began."""

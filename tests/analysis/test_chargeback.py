@@ -1,9 +1,11 @@
+import bz2
 import csv
 import io
 import json
 
 import pytest
 
+from otel_cache.report.report import Report
 from tests.analysis.spans import edited, written
 from tests.cli.records import call, record, summary_of
 
@@ -11,7 +13,7 @@ COLUMNS = "calls input_tokens cache_read cache_write uncached output_tokens cost
 
 
 def table(calls, *by):
-    text = summary_of(calls, by).as_csv()
+    text = Report(summary_of(calls, by)).as_csv()
     return list(csv.DictReader(io.StringIO(text, newline="")))
 
 
@@ -59,7 +61,27 @@ def test_every_label_has_its_own_row_and_stays_text():
 def test_folding_keeps_the_chargeback():
     summary = summary_of([record(labels={"tenant": n, "agent": n}, cost=1.0) for n in range(50)], ["tenant"])
     summary.fold(2)
-    assert [row["cost"] for row in csv.DictReader(summary.as_csv().splitlines())] == ["1"] * 50
+    assert [row["cost"] for row in csv.DictReader(Report(summary).as_csv().splitlines())] == ["1"] * 50
+
+
+@pytest.mark.parametrize(
+    ("beside", "flag"),
+    [
+        (lambda line: b"# Spans\n", "false"),
+        (lambda line: b'{"format_version": 1}', "false"),
+        (lambda line: line.decode().encode("utf-16"), "true"),
+        (lambda line: bz2.compress(line), "true"),
+        (lambda line: line[:200], "true"),
+    ],
+    ids=["text", "report", "utf-16", "bzip2", "cut"],
+)
+def test_a_cost_is_a_lower_bound_if_calls_may_have_been_skipped(beside, flag, analyze, lines, tmp_path):
+    (folder := tmp_path / "spans").mkdir()
+    written(folder / "a", lines[:-1]), written(folder / "b", [beside(lines[-1])])
+    analyze(folder, "--by", "day", "--by", "agent,day", "--csv", tmp_path / "costs.csv")
+    rows = list(csv.DictReader((tmp_path / "costs.csv").open(newline="")))
+    assert list(rows[0])[:3] == ["day", "agent", "calls"]
+    assert {row["cost_is_lower_bound"] for row in rows} == {flag}
 
 
 def test_a_key_that_no_call_has_is_named(analyze, deployed, tmp_path):

@@ -83,7 +83,7 @@ def test_no_deploy_is_blamed_without_evidence():
         (hours(0, 5, "1", EXPIRED) + hours(5, 9), "quiet"),  # the night's pauses will come again
         (hours(0, 2, "1", CLOCK) + hours(0, 9, agent="other"), "quiet"),
         (hours(0, 22.5, "1", CLOCK) + hours(0, 23, agent="other"), "ongoing"),  # a pause
-        (hours(0, 0.01, "1", CLOCK, every=1) + hours(0.01, 0.1, every=1), "ongoing"),  # two tests of one run
+        (hours(0, 0.01, "1", CLOCK, every=1) + hours(0.01, 0.1, every=1), "quiet"),  # two tests of one run
         (hours(0, 9, "2", CLOCK, every=600) + hours(0, 9, every=30), "ongoing"),  # a canary
         ([*hours(0, 9), *(at(h * HOUR + n, miss=CLOCK) for h in range(9) for n in range(30))], "ongoing"),
     ],
@@ -119,8 +119,9 @@ def rollout(old, new, first_old):
         (hours(0, 9, "a") + hours(3, 4, "b", every=600), ["b"]),
         (hours(0, 3, "1.8") + hours(3, 9, "1.7"), ["1.7"]),
         (hours(0, 3, "a", error_type="500") + hours(3, 6, "b") + hours(6, 9, "a"), ["b"]),
+        ([at(n, "1.8" if 100 <= n < 200 else "1.7") for n in range(300)], ["1.8"]),
     ],
-    ids=["rollout", "late in a rollout", "old first", "side by side", "canary", "downgrade", "rollback"],
+    ids=["rollout", "late", "old first", "side by side", "canary", "downgrade", "rollback", "quick rollback"],
 )
 def test_a_deploy_is_a_version_that_was_not_there_before(calls, deploys):
     assert [deploy.service.version for deploy in report_of(calls).deploys] == deploys

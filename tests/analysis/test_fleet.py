@@ -1,11 +1,13 @@
 """Causes across processes."""
 
+import csv
 import functools
 import json
 
 import pytest
 from opentelemetry.sdk.trace.sampling import Decision, Sampler, SamplingResult
 
+from otel_cache.fleet.sampling import ShareSeen
 from testbed.analysis import causes, fleet, splitting
 from testbed.analysis.workers import FileExporter
 from tests.analysis.spans import edited, without, written
@@ -68,18 +70,46 @@ def test_a_sample_takes_no_examples_and_no_side_call_for_an_unread_history(api, 
         assert report["total"]["seen"] < 0.5 and report["causes"] == []
 
 
-def test_one_sampled_service_gets_no_saving_and_the_others_do(analyze, tmp_path):
-    whole = list(
-        splitting.lines_of(splitting.workloads("messages", ["healthy", "slow turns", "sliding window"]))
-    )
-    sample = list(splitting.lines_of(splitting.workloads("chat", ["clock in the system prompt"]), "small"))
-    result = analyze(written(tmp_path / "spans", [*whole, *sample[:20], *sample[21:]]))
-    withheld = {
-        (item["service_name"], item["withheld"]) for item in result.report["what_if"] if item["agent"]
+@pytest.mark.parametrize("keeps", [lambda n: n != 20, lambda n: n % 3 == 0], ids=["a gap", "a third"])
+def test_a_sampled_service_changes_nothing_for_the_others(keeps, analyze, tmp_path):
+    names = ["healthy", "slow turns", "sliding window"]
+    whole = list(splitting.lines_of(splitting.workloads("messages", names)))[10:]  # from mid-conversation
+    others = splitting.workloads("chat", [*names, "clock in the system prompt"])  # the fourth has other texts
+    sample = splitting.lines_of((each for each in others if each.agent not in names), "small")
+    spans = written(tmp_path / "spans", [*whole, *(line for n, line in enumerate(sample) if keeps(n))])
+    result = analyze(spans, "--by", "service", "--csv", tmp_path / "costs.csv")
+    alone = analyze(spans, "--service", "app").report
+
+    def of_app(report):
+        items = [
+            (each["change"], each["saving"]) for each in report["what_if"] if each["service_name"] == "app"
+        ]
+        return items, [each["lost_tokens"] for each in report["causes"] if each["service_name"] == "app"]
+
+    assert of_app(result.report) == of_app(alone) and all(of_app(alone))
+    assert {each["withheld"] for each in result.report["what_if"] if each["service_name"] == "small"} == {
+        "sampled"
     }
-    assert (
-        withheld == {("app", None), ("small", "sampled")} and "a sample of their calls: small" in result.out
-    )
+    assert "a sample of their calls: small (" in result.report["notes"][-1]
+    rows = csv.DictReader((tmp_path / "costs.csv").open(newline=""))
+    assert {row["service"]: row["cost_is_lower_bound"] for row in rows} == {"app": "false", "small": "true"}
+
+
+def test_a_service_with_too_few_calls_to_tell_is_suspected_of_the_others_sampler():
+    seen = ShareSeen()
+    for number in range(50):
+        seen.count("sampled", "a", 10 * number)
+        seen.count("whole", "b", number)
+        seen.count("serverless", number, 0)
+    sampling = seen.sampling()
+    assert (set(sampling.shares), sampling.services) == ({"sampled"}, {"sampled", "serverless"})
+
+
+def test_a_service_without_sketches_is_named(analyze, lines, tmp_path):
+    keyless = edited(lines[:10], lambda span: span.pop("otel_cache.sketch"))
+    keyless = [line.replace(b'"support"', b'"search"') for line in keyless]
+    out = analyze(written(tmp_path / "spans", [*keyless, *lines[10:]])).out
+    assert "of the calls, in search, could not be compared" in " ".join(out.split())
 
 
 def resketched(text):

@@ -49,7 +49,7 @@ def random_call(dice, tenants=5, agents=3):
 
 def outputs(result):
     made = result.report()
-    return repr(as_document(made)), str(render(made, Page())), as_html(made), result.summary.as_csv()
+    return repr(as_document(made)), str(render(made, Page())), as_html(made), made.as_csv()
 
 
 @pytest.mark.parametrize("count", [7, 100, 400])

@@ -137,6 +137,15 @@ def test_a_stream_that_outlasts_the_delay_is_still_judged(spans):
     assert lost(Watched(on_time(slow), delay=0).calls) == pytest.approx(lost(analysed(slow)), rel=0.02)
 
 
+def test_calls_that_still_wait_are_mentioned_until_one_is_shown(spans):
+    watcher = Watcher(list, delay=30, hours=1000, budget=USUAL)
+    assert not watcher.report().notes
+    watcher.take(spans, 0, spans[-1].start)
+    assert "--delay" in watcher.report().notes[0]
+    watcher.judge_due(30)
+    assert not watcher.report().notes
+
+
 def test_a_sample_is_said_to_be_one(workloads):
     watched = Watched(on_time(random.Random(0).sample(workloads, len(workloads) // 2)))
     assert watched.total["seen"] == pytest.approx(0.5, abs=0.1)

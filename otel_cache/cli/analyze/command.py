@@ -9,7 +9,7 @@ import signal
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import duckdb
@@ -39,7 +39,7 @@ def analyze(options: argparse.Namespace) -> int:
             )
     reporter = Reporter(options)
     try:
-        report = _report(options)
+        report = _report(options, reporter.by)
     except (InputError, EngineError) as error:
         raise Failure(str(error)) from None
     except (OSError, duckdb.IOException, duckdb.OutOfMemoryException) as error:
@@ -54,7 +54,7 @@ def analyze(options: argparse.Namespace) -> int:
     return int(bool(failures))
 
 
-def _report(options: argparse.Namespace) -> Report:
+def _report(options: argparse.Namespace, by: Sequence[str]) -> Report:
     selection = _selection(options)
     with (
         no_collection(),
@@ -65,7 +65,7 @@ def _report(options: argparse.Namespace) -> Report:
         sources = Sources(selection, folder, stages)
         pipeline = Pipeline(engine, folder, stages, threads=options.jobs or cores())
         texts = sources.texts(options.paths, show_text=options.show_text)
-        result, sampling = pipeline.analyse(texts, selection, options.by)
+        result, sampling = pipeline.analyse(texts, selection, by)
     return result.report(sources.notes, sampling)
 
 

@@ -13,7 +13,7 @@ from typing import cast
 from otel_cache.cli.analyze.progress import Stages
 from otel_cache.fleet.inputs.bedrock import is_side_file
 from otel_cache.fleet.inputs.documents import Text
-from otel_cache.fleet.inputs.errors import InputError, OtherKind
+from otel_cache.fleet.inputs.errors import InputError, OtherForm, OtherKind
 from otel_cache.fleet.inputs.files import files_in, texts_in
 from otel_cache.fleet.inputs.jaeger import Jaeger
 from otel_cache.fleet.inputs.logs import Logs
@@ -54,14 +54,17 @@ class Sources:
 
     def _of_folder(self, folder: Path) -> Iterator[Text]:
         """A folder may hold other things beside spans, and a Collector may be rotating its files."""
-        paths, of_other_kinds = [path for path in files_in(folder) if not is_side_file(path)], []
+        paths, of_other_kinds = [path for path in files_in(folder) if not is_side_file(path)], list[str]()
         for number, path in enumerate(paths, 1):
             try:
                 yield from self._of_file(path, f"Reading file {number:,} of {len(paths):,}")
+            except OtherForm as error:
+                of_other_kinds.insert(0, str(error))  # the note's example is one that matters
+                self.notes.lacks_calls = True
             except OtherKind as error:
                 of_other_kinds.append(str(error))
             except FileNotFoundError:
-                self.notes.add(f"{path} was moved while its folder was being read, and was skipped.")
+                self.notes.add_gap(f"{path} was moved while its folder was being read, and was skipped.")
         if len(of_other_kinds) == len(paths):
             raise InputError(of_other_kinds[0] if paths else f"{folder} holds no file.")
         if of_other_kinds:

@@ -79,11 +79,11 @@ class Reader:
             for line in _whole_lines(file):
                 try:
                     if isinstance(item := json.loads(line), str):
-                        self._notes.add(item)
+                        self._notes.add_gap(item)
                     else:
                         yield _decode(*item)
                 except (TypeError, ValueError):
-                    self._notes.add(
+                    self._notes.add_gap(
                         "Some calls could not be read. Does the program use another otel-cache version?"
                     )
         try:
@@ -91,15 +91,19 @@ class Reader:
             if self._files[-1].tell() >= RENEW_AFTER:
                 self._renew()
         except OSError:
-            self._notes.add("Calls may be missing: the run's temporary folder was removed or cannot be used.")
+            self._notes.add_gap(
+                "Calls may be missing: the run's temporary folder was removed or cannot be used."
+            )
 
     def _read_notes(self) -> None:
         for path in self._folder.iterdir():
             if path.suffix == ".note":  # from `startup/`, in a Python that cannot import this module
-                self._notes.add(path.read_text(encoding="utf-8"))
+                self._notes.add_gap(path.read_text(encoding="utf-8"))
                 path.unlink()
             elif path.name == _LOST:
-                self._notes.add("Some calls are missing: they could not be stored until they were counted.")
+                self._notes.add_gap(
+                    "Some calls are missing: they could not be stored until they were counted."
+                )
 
     def _open(self) -> BinaryIO:
         (self._folder / _CALLS).touch()

@@ -105,7 +105,7 @@ def calls_in(stream: JsonStream, source: str, notes: Notes, bodies: BodyFiles) -
             f"{source} has no whole record of a Bedrock invocation log. Export the records as JSON."
         )
     if damaged:
-        notes.add(f"Skipped {plural(damaged, 'damaged record')} in {source}.")
+        notes.add_gap(f"Skipped {plural(damaged, 'damaged record')} in {source}.")
 
 
 def _records(stream: JsonStream) -> Iterator[Json]:
@@ -148,7 +148,7 @@ def _call_of(record: Json, bodies: BodyFiles, log: Path, notes: Notes) -> Logged
     operation, model, start = record["operation"], record["modelId"], start_of(record["timestamp"])
     counts = _counts(record)
     if operation not in ACTIONS and counts.get("outputTokenCount"):
-        notes.add(
+        notes.add_gap(
             "Bedrock's operations other than Converse and InvokeModel are not read, and are in no total."
         )
     path = "/model/" + model + f"/{ACTIONS.get(operation)}"

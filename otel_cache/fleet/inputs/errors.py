@@ -7,3 +7,7 @@ class InputError(Exception):
 
 class OtherKind(InputError):
     """The input holds something other than spans or a log that can be read."""
+
+
+class OtherForm(OtherKind):
+    """It may well hold calls, but is packed, encoded or laid out in a way that is not read."""

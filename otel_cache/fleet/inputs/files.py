@@ -20,13 +20,14 @@ from otel_cache.fleet.inputs.documents import (
     is_too_large,
     parse,
 )
-from otel_cache.fleet.inputs.errors import InputError, OtherKind
+from otel_cache.fleet.inputs.errors import InputError, OtherForm, OtherKind
 from otel_cache.fleet.inputs.logs import Logs, is_log
 from otel_cache.records.notes import Notes
 from otel_cache.telemetry.attributes import OUTCOME
 
 MOST_LEADING_LINES = 100  # that hold no spans, such as a Collector's log before its first export
 _GZIP, _PARQUET = b"\x1f\x8b", b"PAR1"
+_REPORT = "it is a report. Give it to --baseline"
 # What people may take for span files, by how each begins.
 _OTHER_KINDS = {
     rb"\x28\xb5\x2f\xfd": "it is compressed with zstd. Unpack it first",
@@ -37,7 +38,7 @@ _OTHER_KINDS = {
     rb"\x00": "it is binary. Set the file exporter to `format: json`, with no `compression`",
     rb"\[\s*(\{|$)": "it is a JSON array. Give one document a line, as `jq -c '.[]'` does",
     rb'\{\s*"name":.*"attributes"': "it is the console exporter's. Use the Collector's file exporter",
-    rb'\{\s*"(format_version|total)"': "it is a report. Give it to --baseline",
+    rb'\{\s*"(format_version|total)"': _REPORT,
     rb'\{\s*"meta":\s*\[': "it is in ClickHouse's format JSON. Export it as JSONEachRow or Parquet",
     rb'\{\s*"traces":\s*\[': "it is a list of traces from Tempo's search. Download each trace",
     rb'\{\s*"error":\s*\{': "it is a server's error",
@@ -102,7 +103,7 @@ def _json_texts(stream: io.BufferedReader, name: str, notes: Notes, logs: Logs |
         else:
             yield from _if_telemetry(_texts(content, name))
     except EOFError:
-        notes.add(f"{name} is cut short, and was read as far as it goes.")
+        notes.add_gap(f"{name} is cut short, and was read as far as it goes.")
     except (gzip.BadGzipFile, zlib.error) as error:
         raise InputError(f"{name} is a damaged gzip file: {error}") from None
 
@@ -118,7 +119,8 @@ def _if_telemetry(texts: Iterator[Text]) -> Iterator[Text]:
         if kind in _OTHER_KINDS.values() or len(kinds) > MOST_LEADING_LINES:
             break
     if leading:
-        raise OtherKind(f"{leading[0].source} is not {_KINDS_READ}: {kinds[0]}.")
+        error = OtherForm if kinds[0] in _OTHER_KINDS.values() and kinds[0] != _REPORT else OtherKind
+        raise error(f"{leading[0].source} is not {_KINDS_READ}: {kinds[0]}.")
     return texts
 
 

@@ -34,7 +34,7 @@ def calls_in(stream: JsonStream, source: str, notes: Notes) -> Iterator[LoggedCa
     for entry in _entries(stream, source):
         try:
             if _is_models_websocket(entry):
-                notes.add(
+                notes.add_gap(
                     f"{source} has a websocket to a model. Its calls are not read, and are in no total."
                 )
             call = _call_of(entry)
@@ -50,7 +50,7 @@ def calls_in(stream: JsonStream, source: str, notes: Notes) -> Iterator[LoggedCa
         )
         raise OtherKind(f"{source} is a HAR file that {fault}, and no call could be read.")
     if malformed:
-        notes.add(f"Skipped {plural(malformed, 'malformed request')} in {source}.")
+        notes.add_gap(f"Skipped {plural(malformed, 'malformed request')} in {source}.")
 
 
 def _entries(stream: JsonStream, source: str) -> Iterator[Json]:

@@ -70,7 +70,7 @@ class Logs:
                 raise InputError(f"cannot keep {name} in the temporary folder: {error}") from None
         self._has_logs = True
         if stream.is_cut_short:
-            self._notes.add(f"{name} is cut short, and was read as far as it goes.")
+            self._notes.add_gap(f"{name} is cut short, and was read as far as it goes.")
 
     def texts(self, reach: Callable[[float], None], *, show_text: bool) -> Iterator[Text]:
         """Once all logs have been added. `reach` hears how many of the requests have been read."""

@@ -60,19 +60,21 @@ class Reader:
         for source, skipped in later.skipped.items():
             self._count_skipped(source, skipped)
 
-    def all_notes(self) -> Iterator[str]:
-        yield from self.notes
+    def all_notes(self) -> Notes:
+        notes = Notes()
+        notes.merge(self.notes)
         for source, (first, lines) in self.skipped.items():
             more = f" So were {lines - 1:,} more." if lines > 1 else ""
-            yield f"Line {first:,} of {source} is damaged or holds no spans, and was skipped.{more}"
-        yield from self.found.notes(self.selection)
+            notes.add_gap(f"Line {first:,} of {source} is damaged or holds no spans, and was skipped.{more}")
+        notes.merge(self.found.notes(self.selection))
+        return notes
 
     def _calls_of_spans(self, document: Document) -> Iterator[ReadCall]:
         for span in document.model_calls():
             try:
                 record = record_of(span, self.span_labels)
             except MALFORMED:
-                self.notes.add(UNREADABLE)
+                self.notes.add_gap(UNREADABLE)
                 continue
             if self.found.keeps(self.selection, span.service.name, span.start):
                 yield ReadCall(span.identity, IncomingCall(record, service=span.service))
@@ -83,7 +85,7 @@ class Reader:
             if content.endswith(b"\n"):
                 self._count_skipped(source, _Skipped(line, 1))
             else:
-                self.notes.add(f"The last line of {source} is cut short, and was skipped.")
+                self.notes.add_gap(f"The last line of {source} is cut short, and was skipped.")
         elif is_in_other_encoding(content):
             raise InputError(
                 f"line {line:,} of {source} is not in UTF-8, and may be in cp1252. Save the file as UTF-8."
@@ -94,7 +96,7 @@ class Reader:
             self._count_skipped(source, _Skipped(line, 1))
 
     def _note_malformed(self, text: Text) -> None:
-        self.notes.add(
+        self.notes.add_gap(
             f"A batch of spans in {text.source} is malformed, and was skipped in whole or in part."
         )
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from otel_cache.report.calls import NO_NAME
 from otel_cache.report.figures import moment
 
 _MOST_NAMED_SERVICES = 20
@@ -43,7 +44,7 @@ class Found:
         self.has_any_in_period |= other.has_any_in_period
 
     def notes(self, selection: Selection) -> Iterator[str]:
-        names = sorted(name or "one with no name" for name in self.services)[:_MOST_NAMED_SERVICES]
+        names = sorted(name or NO_NAME for name in self.services)[:_MOST_NAMED_SERVICES]
         for service in selection.services:
             if names and service not in self.services:
                 yield f"No call is of the service {service}. The spans have: {', '.join(names)}."

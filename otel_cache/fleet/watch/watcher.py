@@ -32,6 +32,7 @@ _REMEMBERED = 25 * 3600  # seconds; no provider keeps a prefix for more than a d
 _SHORT_LIFETIME, _LONG_LIFETIME = 300, 3600  # seconds; the usual ones
 _SECONDS_BETWEEN_WARNINGS = 600
 
+_ALL_WAITING = "Calls have arrived, and will be shown once they have waited for --delay."
 _WRONG_CLOCK = "Some calls began in the future, so a clock is wrong. They are counted, and not judged."
 _UNJUDGED = "Calls that came later than --delay, or follow unseen turns, may be counted and not judged."
 _FORGETS_EARLY = "Requests are forgotten within five minutes, so losses may be too low. Give more --memory."
@@ -92,7 +93,8 @@ class Watcher:
 
     def report(self) -> Report:
         recent = [note for note, moment in self._warned.items() if time.monotonic() - moment < self._seconds]
-        return self._window.report(sorted(recent))
+        is_starting = self._queue.nbytes and not self._window.calls
+        return self._window.report([*sorted(recent), *[_ALL_WAITING] * bool(is_starting)])
 
     def warn(self, note: str) -> None:
         """In the report, and now and then in the log."""

@@ -38,6 +38,10 @@ class Window:
         self._slices: dict[int, Slice] = {}
         self._newest = 0
 
+    @property
+    def calls(self) -> int:
+        return sum(each.calls for each in self._slices.values())
+
     def end_at(self, time: float) -> None:
         """It moves back only where it had followed a wrong clock."""
         self._newest = math.floor(time / self._width)
@@ -54,7 +58,7 @@ class Window:
 
     def trim(self) -> None:
         """After calls were added. A slice that is still filling is folded seldom, since that takes time."""
-        has_many_calls = sum(each.calls for each in self._slices.values()) > MOST_TURNS
+        has_many_calls = self.calls > MOST_TURNS
         for number, each in self._slices.items():
             if has_many_calls:  # merging would drop them
                 each.result.summary.turns = None
