@@ -1,23 +1,19 @@
-"""The CPU time of diagnosis alone: reading the request, judging the call, and making the keyed sketch."""
+"""The CPU time of pricing, judging and sketching a call without an SDK, and of analysing it later."""
 
 import json
 import random
 import statistics
 import time
 
-from otel_cache.catalog.providers import identify
-from otel_cache.diagnosis.live import Diagnoser
-from otel_cache.fleet.judging import Fleet
-from otel_cache.records.exchange import Exchange, Request
-from otel_cache.records.usage import Usage, outcome_of
-from otel_cache.sketch.decoding import decode
-from otel_cache.wire.reply import Reply
-from otel_cache.wire.routes import find_route
+from otel_cache.fleet.analysis import analyse
+from otel_cache.report.calls import IncomingCall
+from testbed import answers
 from testbed.diagnosis.provider import Provider
-from testbed.diagnosis.senders import HASH_KEY
+from testbed.diagnosis.senders import Process
 from testbed.diagnosis.world import World
 
-HOST, MODEL, MARKER = "api.anthropic.com", "claude-sonnet-4-6", {"cache_control": {"type": "ephemeral"}}
+URL, MODEL = "https://api.anthropic.com/v1/messages", "claude-sonnet-4-6"
+MARKER = {"cache_control": {"type": "ephemeral"}}
 WORLD = World(random.Random(0), Provider("messages"))
 
 
@@ -76,31 +72,25 @@ def table(rows):
 
 
 def time_calls(bodies, is_hit):
-    """Microseconds for each call, and what a fleet would get of it."""
-    diagnoser, times, exported, previous = Diagnoser(names_causes=True), [], [], 0
-    route, endpoint = find_route("POST", "/v1/messages").route, identify(HOST, 443, "anthropic", ())
+    """Microseconds for each call, and its record."""
+    process, times, records, previous = Process(), [], [], 0
     for now, body in enumerate(bodies):
-        text = json.dumps(body)
+        text = json.dumps(body | {"model": MODEL})
         tokens = len(text) // 4
         read = previous if is_hit and previous < tokens else 0
-        usage, previous = Usage(tokens, 1, read, (tokens - read) * ("cache_control" in text)), tokens
-        request = Request("anthropic", "anthropic", route, HOST, 443, "/", MODEL, False, json.loads(text))
-        exchange = Exchange(request, endpoint, None, {}, {}, None, 0, Reply())
-        outcome, start = outcome_of(usage), time.thread_time()
-        diagnosis = diagnoser.begin(request, exchange, now, show_text=False).conclude(
-            exchange, usage, outcome, None
-        )
-        sketch, _ = diagnosis.sketch(HASH_KEY.encode()), diagnosis.prefix_hash(HASH_KEY.encode())
+        written, previous = (tokens - read) * ("cache_control" in text), tokens
+        answer = answers.message(usage=answers.message_usage(tokens - read - written, read, written))
+        request = json.loads(text)
+        start = time.thread_time()
+        records.append(process.start(URL, request, now)(answer).record)
         times.append((time.thread_time() - start) * 1e6)
-        exported.append((sketch, usage, outcome))
-    return times, exported
+    return times, records
 
 
-def time_fleet(exported):
-    fleet, start = Fleet(), time.thread_time()
-    for now, (sketch, usage, outcome) in enumerate(exported):
-        fleet.add(decode(sketch), now, now, usage, outcome)
-    return (time.thread_time() - start) / len(exported) * 1e6
+def time_fleet(records):
+    start = time.thread_time()
+    analyse(map(IncomingCall, records))
+    return (time.thread_time() - start) / len(records) * 1e6
 
 
 CASES = {
@@ -118,8 +108,8 @@ CASES = {
 def main():
     print(f"{'µs of CPU a call':44}{'median':>9}{'first':>9}{'in a fleet':>12}{'sketch':>8}")
     for name, (bodies, is_hit) in CASES.items():
-        times, exported = time_calls(bodies(), is_hit)
-        longest = max(len(sketch) for sketch, _, _ in exported)
+        times, records = time_calls(bodies(), is_hit)
+        longest = max(len(record.sketch) for record in records)
         print(
-            f"{name:44}{statistics.median(times):9,.0f}{times[0]:9,.0f}{time_fleet(exported):12,.0f}{longest:8,}"
+            f"{name:44}{statistics.median(times):9,.0f}{times[0]:9,.0f}{time_fleet(records):12,.0f}{longest:8,}"
         )

@@ -57,12 +57,13 @@ class Serialised(NamedTuple):
     prompt: Prompt
     head: bytes
     messages: list[bytes]
+    texts: dict[int, str]  # of the blocks that had to be parsed, by their content's hash
 
     @classmethod
     def of(cls, prompt: Prompt) -> "Serialised":
         messages = () if prompt.history_on_server else prompt.messages[prompt.first_message :]
         layout = (prompt.tools, prompt.system, prompt.messages_path, prompt.first_message)
-        return cls(prompt, serialise(layout), serialise_each(messages))
+        return cls(prompt, serialise(layout), serialise_each(messages), {})
 
     def has_under(self, tokens: int) -> bool:
         """A token takes a byte at least, but a link or a file's id can stand for any number."""
@@ -98,7 +99,7 @@ class PromptReader:
     def read_head(self, copy: Serialised) -> Reading:
         key = xxh3_64_intdigest(copy.head)
         if (head := self._readings.get(key)) is None:
-            head = self._parse_head(copy.prompt)
+            head = self._parse_head(copy)
             self._readings.put(key, head)
         return head
 
@@ -120,10 +121,11 @@ class PromptReader:
         sketch.texts = {**sketch.texts, **self._input_texts(sketch, copy)}
         return reading
 
-    def _parse_head(self, prompt: Prompt) -> Reading:
-        tools = [self._blocks(parse_tool, serialise(tool)) for _, tool in prompt.tools]
+    def _parse_head(self, copy: Serialised) -> Reading:
+        prompt = copy.prompt
+        tools = [self._blocks(copy, parse_tool, serialise(tool)) for _, tool in prompt.tools]
         system_data = [serialise(block) for _, block in prompt.system]
-        system = [self._blocks(parse_system, data) for data in system_data]
+        system = [self._blocks(copy, parse_system, data) for data in system_data]
         with_tools = _extended(Reading(), tools, link=0)
         reading, tool_count = _extended(with_tools, system, link=0), with_tools.sketch.length
         sketch, paths = reading.sketch, [path for path, _ in (*prompt.tools, *prompt.system)]
@@ -138,7 +140,7 @@ class PromptReader:
         chosen = sorted(range(tool_count, sketch.head), key=lambda n: -sketch.size_between(n, n + 1))
         del chosen[_MOST_LONG_SYSTEM_TEXTS:-_MOST_SHORT_SYSTEM_TEXTS]  # a time may be a block of its own
         sketch.texts = {
-            n: self._digest(sketch.contents[n], parse_system, system_data[origins[n] - len(tools)])
+            n: self._digest(copy, sketch.contents[n], parse_system, system_data[origins[n] - len(tools)])
             for n in chosen
         }
         return reading
@@ -147,7 +149,7 @@ class PromptReader:
         """`keys` are those of the reading's own messages, and of the ones to add."""
         before, parse = reading.sketch, _message_parser(copy.prompt.content_key)
         added = range(len(reading.message_keys), len(keys))
-        groups = [self._blocks(parse, copy.messages[n], keys[n]) for n in added]
+        groups = [self._blocks(copy, parse, copy.messages[n], keys[n]) for n in added]
         link = before.chain[-1] if before.length > before.head else 0
         sketch, markers, has_citations, _ = _extended(reading, groups, link)
         sketch.owners = array("I", before.owners)
@@ -167,21 +169,28 @@ class PromptReader:
             long = (n for n in inputs if ends[n + 1] - ends[n] >= _SHORTEST_DIGESTED_INPUT or n == head)
             for n in islice(long, _MOST_INPUT_TEXTS_AN_END):
                 message = copy.messages[sketch.message_at(n) - copy.prompt.first_message]
-                others = self._blocks(parse, message) if n < sketch.last_opaque else ()
+                others = self._blocks(copy, parse, message) if n < sketch.last_opaque else ()
                 if not any(block.is_opaque and block.content == sketch.contents[n] for block in others):
-                    texts[n] = self._digest(sketch.contents[n], parse, message)
+                    texts[n] = self._digest(copy, sketch.contents[n], parse, message)
         return texts
 
-    def _blocks(self, parse: _Parser, data: bytes, data_hash: int | None = None) -> tuple[Block, ...]:
+    def _blocks(
+        self, copy: Serialised, parse: _Parser, data: bytes, data_hash: int | None = None
+    ) -> tuple[Block, ...]:
         key = (parse, data_hash or xxh3_64_intdigest(data))
         if (blocks := self._parsed.get(key)) is None:
-            blocks = tuple([block for block, _ in parse(data)])
+            parsed = parse(data)
+            blocks = tuple([block for block, _ in parsed])
+            for block, text in parsed:
+                copy.texts[block.content] = text
             self._parsed.put(key, blocks)
         return blocks
 
-    def _digest(self, content: int, parse: _Parser, data: bytes) -> TextDigest:
+    def _digest(self, copy: Serialised, content: int, parse: _Parser, data: bytes) -> TextDigest:
         if (digest := self._digests.get(content)) is None:
-            text = next(text for block, text in parse(data) if block.content == content)
+            text = copy.texts.get(content) or next(
+                text for block, text in parse(data) if block.content == content
+            )
             digest = self._digests[content] = digest_text(text)
         return digest
 

@@ -37,7 +37,8 @@ def sample_sentences(text: bytes) -> Sequence[int]:
 
 def _cut(text: bytes) -> Iterable[bytes]:
     fewest = min(len(text) // _LONGEST_MEAN_SENTENCE, _MOST_SENTENCES)
-    lines = text.replace(b"\\n", b"\n").replace(b". ", b"\n")  # a tool's result is JSON, with escapes
+    lines = text.replace(b"\\n", b"\n") if b"\\" in text else text  # a tool's result is JSON, with escapes
+    lines = lines.replace(b". ", b"\n")
     if not text.isascii():
         lines = lines.replace(_FULL_STOP, b"\n")
     if len(sentences := lines.split(b"\n", _MOST_SENTENCES)) >= fewest:
@@ -49,12 +50,14 @@ def _cut(text: bytes) -> Iterable[bytes]:
 
 def merged(sentences: Sequence[int], others: Iterable[Sequence[int]]) -> Sequence[int]:
     """The sample of several texts, one after another."""
+    cutoff = sentences[-1] if len(sentences) == SAMPLED_SENTENCES else math.inf
+    ranks = set(sentences)
     for other in others:
-        if len(sentences) == SAMPLED_SENTENCES:
-            other = other[: bisect_left(other, sentences[-1])]
-        if other:
-            sentences = array("Q", sorted({*sentences, *other})[:SAMPLED_SENTENCES])
-    return sentences
+        ranks.update(other[: bisect_left(other, cutoff)])
+        if len(ranks) > 2 * SAMPLED_SENTENCES:
+            kept = sorted(ranks)[:SAMPLED_SENTENCES]
+            ranks, cutoff = set(kept), kept[-1]
+    return array("Q", sorted(ranks)[:SAMPLED_SENTENCES])
 
 
 def share_in_all(ours: Sample, others: Sequence[Sample]) -> float:
