@@ -63,6 +63,10 @@ _TOPICS = {
     "history_trimmed": "trim_in_steps",
     "concurrent": "send_one_first",
 }
+_NAME_THE_MODEL = (
+    "If the model's name is an alias, say which model is behind it with models= (OTEL_CACHE_MODELS), since"
+    " some need markers."
+)
 _ANY_MARKER = "a cache marker (cache_control, cachePoint or prompt_cache_breakpoint)"
 
 
@@ -113,10 +117,9 @@ def _fix(miss: Miss, setting: Setting) -> str:
         return _expiry_fix(miss, setting)
     if miss.reason == "unexplained":
         key = f"Send a constant {dialect.routing_key}, and pin" if dialect.routing_key else "Pin"
-        elsewhere = (
-            f"The provider evicted it or routed the call elsewhere. {key} any gateway to one upstream."
-        )
-        return _SERVER_FIXES.get(dialect.server or "", elsewhere)
+        elsewhere = f"provider evicted it or routed the call elsewhere. {key} any gateway to one upstream."
+        opening = f"{_NAME_THE_MODEL} Otherwise the" if setting.dialect == "unknown" else "The"
+        return _SERVER_FIXES.get(dialect.server or "", f"{opening} {elsewhere}")
     if miss.reason == "unsupported" and miss.location:
         return "This marker did not reach the provider. Put it on a user's or a tool's block."
     if miss.reason == "messages_changed" and miss.offset is None and dialect.server:
@@ -164,7 +167,7 @@ def describe(miss: Miss) -> str:
     """For example "system_changed at system[0], near character 6,144, looks like a timestamp"."""
     words = [f"{miss.reason} at {miss.location}" if miss.location else miss.reason]
     if miss.offset is not None:
-        words.append(f"near character {miss.offset:,}")
+        words.append(f"near character {miss.offset:,}" if miss.offset else "near its start")
     if miss.hint:
         words.append(_HINTS[miss.hint])
     if miss.idle_seconds:

@@ -155,7 +155,8 @@ FRAMEWORKS: Mapping[str, Switches] = {
         handoff="each agent behind `create_handoff_tool` or `create_supervisor` reads the history under its"
         " own `system_prompt` and `tools`. They share a cache only if both are the same.",
         system_changed="look at `system_prompt`, at a `dynamic_prompt` middleware, and at the variables of a"
-        " `ChatPromptTemplate`. What varies belongs in the last message.",
+        " `ChatPromptTemplate`. Put what varies in the user's message before you invoke the agent, since"
+        " what a middleware adds to one request does not stay in the history.",
         tools_changed="`LLMToolSelectorMiddleware` picks up to `max_tools` anew for each call, as may a"
         " `wrap_model_call` that overrides `tools`. Leave it out, or `bind_tools` with one list in one"
         " order.",
@@ -209,7 +210,7 @@ FRAMEWORKS: Mapping[str, Switches] = {
         handoff="an `Agent` that is given another's `message_history` reads it under its own `instructions`"
         " and `tools`. They share a cache only if both are the same.",
         system_changed="a function under `instructions`, or `system_prompt` with `dynamic=True`, is run again"
-        " and stands ahead of the history. Put what varies last in it, or better in the user's prompt.",
+        " and stands ahead of the history. Put what varies in the user's prompt instead.",
         tools_changed="look at a tool's `prepare`, at `PrepareTools`, and at `toolsets` that are filtered or"
         " differ between runs.",
         messages_changed="look at the history processor (`ProcessHistory`), and pass `all_messages()` on"

@@ -227,7 +227,8 @@ GROQ: Rules = (
     ("llama|gemma|mi[sx]tral|qwen", _NO_CACHE),
 )
 # Nobody can host these models themselves, so a host that we do not know is a gateway to their makers.
-_GATEWAY = _changed(_CLAUDE + _GEMINI + _GPT + _always(_OTHER), converts_markers=True, is_assumed=True)
+_UNKNOWN = _always(_OTHER._replace(dialect="unknown"))
+_GATEWAY = _changed(_CLAUDE + _GEMINI + _GPT + _UNKNOWN, converts_markers=True, is_assumed=True)
 
 
 def highest_minimum(rules: CacheRules) -> int:

@@ -33,6 +33,7 @@ _BREAKPOINT = _KEYED._replace(
 # Exported sketches hold these names, so none may be renamed.
 DIALECTS: Mapping[str, Dialect] = {
     "plain": Dialect(),
+    "unknown": Dialect(),  # neither the host nor the model is known
     "keyed": _KEYED,
     "claude": _HOUR_IN_MARKER._replace(marks_tools=True, ping="max_tokens: 0"),
     "claude_5m": _CACHE_CONTROL._replace(marks_tools=True, ignores_ttl=True),

@@ -73,6 +73,11 @@ def as_observed(rules: CacheRules, usage: Usage, *, is_marked: bool) -> CacheRul
     needs_marker = rules.storage == "markers" and not rules.marks_last_input
     if is_cached and (rules.storage == "nothing" or (needs_marker and not is_marked)):
         return rules._replace(storage="prefixes")  # a gateway adds markers, or the server is not the vendor's
-    if is_marked and usage.cache_write and rules.storage == "prefixes" and rules.dialect == "plain":
+    if (
+        is_marked
+        and usage.cache_write
+        and rules.storage == "prefixes"
+        and rules.dialect in ("plain", "unknown")
+    ):
         return rules._replace(storage="markers", dialect="cache_control", converts_markers=True)
     return rules

@@ -71,6 +71,12 @@ def row_name(series: Series) -> str:
     return " ".join(names if series.agent in (None, *labels.values()) else [str(series.agent), *names])
 
 
+def cause_labels(cause: ReportedCause) -> list[str]:
+    """Whose it is, if only a few sets of labels have it."""
+    names = (row_name(series._replace(agent=None)) for series in cause.series if series.labels)
+    return [] if cause.has_other_series else list(dict.fromkeys(names))
+
+
 def series_name(series: Series) -> str:
     return f"{model_name(series)} {row_name(series)}".rstrip()
 
@@ -177,9 +183,11 @@ def cause_pace(cause: ReportedCause) -> str:
     if cause.course.cost_an_hour:
         return f"Loses {dollars(cause.course.cost_an_hour)} an hour"
     if loss.cost:
-        return f"Loses {dollars(loss.cost / loss.calls)} a miss"
+        return f"Loses {dollars(loss.cost / loss.calls)} each time"
     return (
-        f"Loses {compact(loss.tokens / loss.calls)} tokens a miss" if loss.tokens else "Its loss is unknown"
+        f"Loses {compact(loss.tokens / loss.calls)} tokens each time"
+        if loss.tokens
+        else "Its loss is unknown"
     )
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from otel_cache.faults import Guard
 from otel_cache.records.record import CodeLocation
-from otel_cache.runtime.frameworks import CARRIERS, agent_in, framework_of
+from otel_cache.runtime.frameworks import CARRIERS, agent_in, framework_of, is_handler
 from otel_cache.runtime.tasks import AWAITS
 from otel_cache.wire.fields import name
 
@@ -82,16 +82,20 @@ class CodeLocator:
         from otel_cache.runtime.awaiters import waiting_frames  # many programs never need it
 
         framework = agent = None
+        called = start  # the nearest frame of a framework's
         for frame in waiting_frames(start):
             owner = self._owners.get(frame.f_code.co_filename) or self._owner_of(frame)
             if owner is _LIBRARY or owner is _LOOP:
                 continue
             if owner is _APPLICATION:
+                if is_handler(called):  # this is a middleware, which many agents may share
+                    continue
                 return Source(self._source_at(frame).code, framework, agent)
             if owner is _POOL:
                 return _continued(frame.f_locals["source"], framework, agent)
             if owner is _RUNNER:
                 break
+            called = frame
             if framework in CARRIERS:
                 framework = owner
             if agent is None and owner == framework:

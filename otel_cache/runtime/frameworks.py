@@ -1,5 +1,6 @@
 """Recognises frameworks by their modules, and reads the name of the agent that a frame works for."""
 
+import inspect
 import re
 from types import FrameType
 
@@ -20,6 +21,8 @@ NAMES = {  # by package
 _PACKAGE = re.compile(r"(langchain|langgraph|agent_framework)(?=_)|google\.adk|\w*")  # three have families
 # These pass on what the framework above them has built, if there is one.
 CARRIERS = (None, "litellm", "instructor")
+# Their inner functions are the handlers that a middleware is given, to pass the agent's own call on.
+_HANDLERS = ("langchain.agents.factory", "pydantic_ai._agent_graph", "pydantic_ai.capabilities.combined")
 _AGENT_METHOD = re.compile(r"\w*(Agent|Team|Pregel)\.\w+")
 # A default, or a name that looks numbered or has an id in it, which would tell one agent as many.
 _UNSTABLE = re.compile(r"^(agent|langgraph|strands agents)$|\d$|\d.*\d.*\d", re.IGNORECASE)
@@ -28,6 +31,10 @@ _UNSTABLE = re.compile(r"^(agent|langgraph|strands agents)$|\d$|\d.*\d.*\d", re.
 def framework_of(module: str) -> str | None:
     package = _PACKAGE.match(module)
     return NAMES.get(package[0]) if package else None
+
+
+def is_handler(frame: FrameType) -> bool:
+    return bool(frame.f_code.co_flags & inspect.CO_NESTED) and frame.f_globals.get("__name__") in _HANDLERS
 
 
 def agent_in(frame: FrameType, framework: str) -> str | None:

@@ -135,6 +135,13 @@ def test_a_cause_names_the_lines_that_lost_most_first():
     assert [code.line for code in cause.code] == [4, 3, 1]
 
 
+@pytest.mark.parametrize(("teams", "is_named"), [(1, True), (9, False)])
+def test_a_faults_card_names_its_labels_if_they_are_few(teams, is_named):
+    calls = [at(n, miss=CLOCK, labels={"team": f"t{n % teams}"}) for n in range(9)]
+    card = as_html(report_of(calls)).partition("<article")[2].partition("</article>")[0]
+    assert ("team=t0" in card) == is_named
+
+
 def test_one_fault_is_one_cause_for_each_agent():
     elsewhere = CLOCK._replace(location="instructions")
     calls = [at(0, miss=CLOCK), at(1, miss=elsewhere, provider="azure"), at(2, miss=CLOCK, agent="title")]

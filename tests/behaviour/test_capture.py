@@ -101,7 +101,7 @@ def test_a_timestamp_fails_although_the_mock_reports_no_cache(template):
         calls.assert_stable_prefix()
     assert str(failure.value).splitlines() == [
         "The prompt prefix changed in 2 of 3 calls.",
-        "  Call 2, against call 1: system_changed at messages[0], near character 0, looks like a timestamp"
+        "  Call 2, against call 1: system_changed at messages[0], near its start, looks like a timestamp"
         " (and 1 more like it), in the agent tests.behaviour.test_capture.chat.",
         "    Fix: Move the time to the last message, or round it to the day.",
     ]

@@ -381,3 +381,11 @@ def test_advice_is_in_the_providers_words(dialect, reason, words, foreign):
     fix = advice.usual_fix(Miss(reason, dialect=dialect))
     assert words in fix
     assert foreign not in fix
+
+
+@pytest.mark.parametrize(("model", "is_asked_for"), [("smart", True), ("gemini-2.5-pro", False)])
+def test_an_unexplained_miss_of_an_alias_asks_which_model_it_is(model, is_asked_for, traffic):
+    url = "https://gateway.example/v1/chat/completions"
+    for count in (1, 2, 3):
+        miss = traffic.chat(turns(count), model=model, url=url)
+    assert miss.reason == "unexplained" and ("OTEL_CACHE_MODELS" in advice.usual_fix(miss)) == is_asked_for

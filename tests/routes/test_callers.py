@@ -168,13 +168,28 @@ def test_langgraph():
         class OnlyTask(package("langchain.agents.middleware").AgentMiddleware):
             async def awrap_model_call(self, request, handler):
                 tools = [tool for tool in request.tools if tool.name == "task"]
-                return await handler(request.override(tools=tools))  # here
+                return await handler(request.override(tools=tools))
 
         helper = {"name": "helper", "description": "Helps.", "runnable": agent(url, "helper", ())}
         lead = create_deep(chat(model=GPT, base_url=url), subagents=[helper], middleware=[OnlyTask()])
         await lead.ainvoke(HI)  # here
 
+    def behind_middleware(url):
+        wrap = package("langchain.agents.middleware").wrap_model_call
+
+        @wrap
+        def log(request, handler):
+            return handler(request)
+
+        @wrap
+        def screen(request, handler):
+            chat(model=GPT, base_url=url).invoke("Is this safe?")  # here
+            return handler(request)
+
+        create(chat(model=GPT, base_url=url), name="support", middleware=[log, screen]).invoke(HI)  # here
+
     named = dict.fromkeys((messages, async_messages, events), ("support",))
+    named[behind_middleware] = ("support", FUNCTION)
     nested = {unnamed_in_a_tool: ["support", FUNCTION], deep: ["helper", FUNCTION]}
     check("langchain", {unnamed: [FUNCTION], **named, **nested})
 
@@ -183,9 +198,9 @@ def test_pydantic_ai():
     pydantic_ai, models = package("pydantic_ai"), package("pydantic_ai.models.openai")
     provider = package("pydantic_ai.providers.openai").OpenAIProvider
 
-    def make(url, name="support"):
+    def make(url, name="support", **options):
         model = models.OpenAIChatModel(GPT, provider=provider(base_url=url))
-        return pydantic_ai.Agent(model, name=name, tools=[look_up])
+        return pydantic_ai.Agent(model, name=name, tools=[look_up], **options)
 
     def named_by_its_variable(url):
         billing = make(url, None)
@@ -213,7 +228,14 @@ def test_pydantic_ai():
         model = package("pydantic_ai.models.bedrock").BedrockConverseModel(BEDROCK_CLAUDE, provider=aws)
         await pydantic_ai.Agent(model, name="support").run("Hi")  # here
 
-    named = dict.fromkeys((stream_sync, stream, events, bedrock), ("support",))
+    async def behind_middleware(url):
+        class Log(package("pydantic_ai.capabilities").AbstractCapability):
+            async def wrap_model_request(self, _context, *, request_context, handler):
+                return await handler(request_context)
+
+        await make(url, capabilities=[Log(), Log()]).run("Hi")  # here
+
+    named = dict.fromkeys((stream_sync, stream, events, bedrock, behind_middleware), ("support",))
     check("pydantic-ai", {named_by_its_variable: ["billing"], nodes: [FUNCTION], **named})
 
 
