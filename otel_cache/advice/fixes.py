@@ -122,7 +122,7 @@ def _fix(miss: Miss, setting: Setting) -> str:
         return _SERVER_FIXES.get(dialect.server or "", f"{opening} {elsewhere}")
     if miss.reason == "unsupported" and miss.location:
         return "This marker did not reach the provider. Put it on a user's or a tool's block."
-    if miss.reason == "messages_changed" and miss.offset is None and dialect.server:
+    if miss.reason == "messages_changed" and miss.offset is None and not miss.hint and dialect.server:
         return f"{_FIXES[miss.reason]} Check that the server's chat template keeps earlier reasoning."
     if miss.location in _FIXES_BY_LOCATION:
         return _FIXES_BY_LOCATION[miss.location]
