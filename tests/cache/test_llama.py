@@ -1,7 +1,5 @@
 """Against a real llama.cpp server, with a real prompt cache."""
 
-import uuid
-
 import openai
 import pytest
 
@@ -10,7 +8,7 @@ from tests.cache.kit import fault, prose
 
 
 def classify(url, template):
-    client, instructions = openai.OpenAI(base_url=f"{url}/v1", api_key="none"), prose(uuid.uuid4().hex, 3000)
+    client, instructions = openai.OpenAI(base_url=f"{url}/v1", api_key="none"), prose(template, 3000)
     with otel_cache.capture() as calls:
         for number in range(6):
             text = template.format(ticket=prose(f"ticket {number}", 1200), instructions=instructions)
