@@ -23,7 +23,7 @@ Values = tuple[str, ...]  # one for each key
 
 def keys_in(text: str) -> tuple[str, ...]:
     """Raises ValueError, with the reason."""
-    keys = tuple(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))
+    keys = tuple(filter(None, map(str.strip, text.split(","))))
     if not keys:
         raise ValueError(f"name a label, or one of {', '.join(BUILT_IN_KEYS)}")
     if taken := [key for key in keys if key in FIGURES]:

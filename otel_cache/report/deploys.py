@@ -33,9 +33,7 @@ def deploys_in(activity: Mapping[tuple[Service, str | None], Activity]) -> list[
             Deploy(versions[service].start, service, versions[service].end)
             for service in later
             if _replaces(versions[service], versions[first], every)
-            or (
-                _is_new(versions[service], every, _is_lower(first, service)) and not _is_lower(service, first)
-            )
+            or _is_new(service, first, versions[service], every)
         ]
     return sorted(deploys, key=lambda deploy: (deploy.time, repr(deploy)))
 
@@ -46,10 +44,12 @@ def _replaces(new: CallTimes, old: CallTimes, every: CallTimes) -> bool:
     )
 
 
-def _is_new(version: CallTimes, every: CallTimes, is_higher: bool) -> bool:
+def _is_new(version: Service, first: Service, calls: CallTimes, every: CallTimes) -> bool:
     """In the middle of a rollout, the old version's first call comes late only by chance."""
-    is_late = version.start - every.start >= SHORTEST_ABSENCE
-    return (is_late or is_higher) and version.is_absent(every.without(version), every.start, version.start)
+    if _is_lower(version, first):
+        return False
+    may_be_new = _is_lower(first, version) or calls.start - every.start >= SHORTEST_ABSENCE
+    return may_be_new and calls.is_absent(every.without(calls), every.start, calls.start)
 
 
 def _is_lower(one: Service, other: Service) -> bool:

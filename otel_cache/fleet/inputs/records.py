@@ -35,8 +35,7 @@ class _Attributes:
         self._get = values.get
 
     def text(self, key: str) -> str | None:
-        value = self._get(key)
-        return None if value is None else str(value)[:LONGEST_VALUE]
+        return as_text(self._get(key))
 
     def number(self, key: str) -> float | None:
         value = self._get(key)
