@@ -105,9 +105,8 @@ def _lacks_evidence(table: Table, policy: Policy) -> bool:
 
 def _layouts(table: Table) -> list[Layout]:
     tried = {layout for layout, *_ in table.saved} - {Layout.PRESENT}
-    whole = [
-        layout for layout in sorted(tried, reverse=True) if layout is Layout.LAST or not table.has_skipped
-    ]
+    are_all_whole = table.has_one_opening and not table.has_skipped
+    whole = [layout for layout in sorted(tried, reverse=True) if layout is Layout.LAST or are_all_whole]
     return [layout for layout in whole if table.places.locations(layout, table.dialect)]
 
 

@@ -47,6 +47,7 @@ class Forecaster:
             table.share_labels(step.record.labels)
             if is_replayable:
                 to_replay.append((step, table))
+                table.billed_by_opening[table.places.offset] += step.billed
         # Each stage takes the whole batch, which is faster than taking each call through all of them.
         replays = [self._replayed(step, table) for step, table in to_replay]
         anchors = [self._anchored(*each, replay) for each, replay in zip(to_replay, replays, strict=True)]

@@ -42,7 +42,7 @@ class MarkerPlaces:
 
     def __init__(self) -> None:
         self._forks: dict[int, _Fork] = {}  # by blocks after the system prompt; negative inside it
-        self._offset = 0
+        self.offset = 0  # of the opening's end: one of the keys of `_forks`
         self._head_path: str | None = None
         self._messages_path = "messages"
         self._before_last: Counter[int] = Counter()  # by how many messages from the end it is marked
@@ -100,7 +100,7 @@ class MarkerPlaces:
     @property
     def are_well_marked(self) -> bool:
         """Whether the calls have the markers of LAST, and repeat so much that no other layout can win."""
-        has_other_needs = self._offset or self.split or self.has_long_turns or self.drops_last_message
+        has_other_needs = self.offset or self.split or self.has_long_turns or self.drops_last_message
         return self._marks_last and not has_other_needs and self._history_gain > self._write_fees
 
     def _count_fork(self, sketch: Sketch, position: int) -> None:
@@ -115,14 +115,14 @@ class MarkerPlaces:
         for offset, fork in sorted(self._forks.items(), reverse=True):
             served += fork.calls
             if served * fork.size > best:
-                best, self._offset = served * fork.size, offset
+                best, self.offset = served * fork.size, offset
 
     @property
     def is_inside_first_message(self) -> bool:
-        return self._offset > 0
+        return self.offset > 0
 
     def opening(self, sketch: Sketch) -> int:
-        return _legal(sketch, max(0, min(sketch.length, sketch.head + self._offset)))
+        return _legal(sketch, max(0, min(sketch.length, sketch.head + self.offset)))
 
     def is_shared_by_many(self, sketch: Sketch, position: int) -> bool:
         """Where only one call ever parted from another, a conversation began anew, as after a compaction."""
@@ -139,11 +139,11 @@ class MarkerPlaces:
     def locations(self, layout: Layout, dialect: str) -> tuple[str, ...]:
         is_head_legal = not self.opens_with_tools or _takes_marker_after_tools(dialect)
         head = self._head_path if is_head_legal else None
-        opening = self.split or (self._forks[self._offset].path if self._offset else head)
+        opening = self.split or (self._forks[self.offset].path if self.offset else head)
         if layout is Layout.OPENING:
             paths = [opening]
         else:
-            paths = [opening, head] if self._offset <= 0 else [head, opening]
+            paths = [opening, head] if self.offset <= 0 else [head, opening]
             if layout is Layout.LAST and not self.has_implicit_marker:
                 paths.append(f"{self._messages_path}[-1]")
             elif layout is Layout.BEFORE_LAST and self._before_last:

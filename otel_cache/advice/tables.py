@@ -14,6 +14,8 @@ from otel_cache.advice.trim_in_steps import Trim
 from otel_cache.records.miss import Miss
 from otel_cache.records.record import CodeLocation, Labels
 
+_NEARLY_ALL = 0.9
+
 # A change to the prompts or to their order.
 Mend = Literal["fix_prefix", "send_one_first", "share_prefix", "handoff"] | Trim
 Needs = tuple[Mend, ...]  # those that a gain takes: none, one, or `fix_prefix` and a trim
@@ -46,6 +48,7 @@ class Table:
     # Against the calls as they were. An entry with needs is what it adds to those with fewer.
     saved: Sums[tuple[Layout, Lifetime, Needs]] = field(default_factory=Sums)
     has_skipped: bool = False  # some calls were not replayed, so of the other layouts only LAST is whole
+    billed_by_opening: Sums[int] = field(default_factory=Sums)  # by the offset at which it was replayed
     unmarked_saving: float | None = None  # None unless some call had a marker
     lifetimes: set[float] = field(default_factory=set)  # those in use
     pings: Pings = field(default_factory=Pings)  # under the present layout
@@ -59,6 +62,13 @@ class Table:
     @property
     def setting(self) -> Setting:
         return Setting(self.dialect, max(self.lifetimes, default=None), self.framework)
+
+    @property
+    def has_one_opening(self) -> bool:
+        """Each shard learns where the opening ends, and savings at different places do not add up."""
+        return self.billed_by_opening[self.places.offset] >= _NEARLY_ALL * sum(
+            self.billed_by_opening.values()
+        )
 
     def saving(self, policy: Policy) -> float:
         layout, lifetime, pings, mends = policy
@@ -98,6 +108,7 @@ class Table:
         if other.unmarked_saving is not None:
             self.unmarked_saving = (self.unmarked_saving or 0) + other.unmarked_saving
         self.saved.merge(other.saved)
+        self.billed_by_opening.merge(other.billed_by_opening)
         self.changes.merge(other.changes)
         self.losses.merge(other.losses)
         self.pings.merge(other.pings)

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from otel_cache.fleet import analysis as fold
+from otel_cache.fleet.split import plan
 from testbed.analysis import what_ifs
 from testbed.analysis.simulation import Block, Cache, Counts, Request
 from testbed.analysis.what_ifs import remarked
@@ -154,3 +155,13 @@ def test_markers_that_a_deploy_drops_are_missed_from_then_on(advise, monkeypatch
     report, rows = advise(requests)
     assert all(is_good for _, is_good in what_ifs.judge(report, requests))
     assert recommended(rows) == {"mark"} and rows["mark"]["locations"] == ["system[0]", "messages[-1]"]
+
+
+def test_shards_that_learn_different_openings_give_no_saving_for_a_mixture(advise, monkeypatch):
+    monkeypatch.setattr(plan, "CALLS_A_SHARD", 20)
+    with_document = [request(10 * n, n, DOCUMENT, Block(n, 1500, "user")) for n in range(60)]
+    without = [request(10 * n, n, Block(n, 1500, "user")) for n in range(60, 100)]
+    requests = list(remarked([*with_document, *without], head=False, tail=False))
+    report, rows = advise(requests)
+    assert rows["mark"]["recommended"]
+    assert [line for line, is_good in what_ifs.judge(report, requests) if not is_good] == []
