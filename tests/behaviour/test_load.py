@@ -2,6 +2,7 @@ import asyncio
 import gc
 import itertools
 import sys
+import sysconfig
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -50,11 +51,14 @@ def test_8_threads_and_1000_tasks_give_exact_counters_and_flat_memory():
         gc.collect()
         return sys.getallocatedblocks()
 
-    warm = blocks_after(4)
+    # A free-threaded Python grows for a few rounds of new threads, also without otel_cache.
+    rounds = 4 if sysconfig.get_config_var("Py_GIL_DISABLED") else 1
+    *_, warm = [blocks_after(4) for _ in range(rounds)]
+    calls = 1000 * (4 * rounds + 16)
     assert blocks_after(16) - warm < 16_000 / 4, "a leak of one object a call would be 16,000"
-    assert next(spans.ended) == otel.total("otel_cache.calls") == 20_000
-    assert [otel.total(INPUT_COUNTER, {"tenant": tenant}) for tenant in range(8)] == [2500 * 2000] * 8
-    assert otel.total("otel_cache.input_tokens") == 20_000 * 2000
+    assert next(spans.ended) == otel.total("otel_cache.calls") == calls
+    assert [otel.total(INPUT_COUNTER, {"tenant": tenant}) for tenant in range(8)] == [calls // 8 * 2000] * 8
+    assert otel.total("otel_cache.input_tokens") == calls * 2000
 
 
 def test_a_stream_of_200_000_chunks_adds_under_5_mb(otel):
